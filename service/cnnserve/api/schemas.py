@@ -1,0 +1,80 @@
+"""The shapes of /v1's answers, for the OpenAPI document and the routes that FastAPI serves."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from cnnserve.card import Card
+
+
+class Problem(BaseModel):
+    error: str = Field(description="The cause, and what to do.")
+    code: str = Field(description="A stable name for the kind of error.")
+
+
+class Prediction(BaseModel):
+    label: str
+    index: int
+    probability: float
+
+
+class Window(Prediction):
+    start: int = Field(description="The window's first sample, counted in the caller's own samples.")
+    end: int = Field(description="One past its last sample.")
+    peak: int | None = Field(None, description="The heartbeat's position, for a beat model.")
+
+
+class Result(Prediction):
+    uncertain: bool = Field(description="The probability is below the card's threshold, or the picture is blank.")
+    top: list[Prediction]
+    sample_rate: float | None = Field(None, description="The rate that the signal was taken to have.")
+    windows: list[Window] | None = Field(None, description="For a signal longer than the model's window.")
+
+
+class Answer(BaseModel):
+    model: str
+    version: str
+    results: list[Result] = Field(description="One for each input, in order.")
+
+
+class FeatureMaps(BaseModel):
+    layer: str
+    shape: list[int] = Field(description="The layer's whole output: channels first.")
+    channels: list[int] = Field(description="The most active channels, which `png` shows side by side.")
+    png: str = Field(description="A data URL.")
+
+
+class Explained(Result):
+    explained: Prediction = Field(description="The class that `heat` is about.")
+    window: int = Field(description="Which of `windows` is explained; 0 for an image.")
+    heat: list[list[float]] | list[float] = Field(description="0 to 1, at each pixel or sample of the model's input.")
+    input: str | list[list[float]] = Field(description="As the model saw it: a PNG data URL, or samples by channel.")
+    feature_maps: list[FeatureMaps]
+
+
+class Explanation(BaseModel):
+    model: str
+    version: str
+    results: list[Explained]
+
+
+class LoadFailure(BaseModel):
+    name: str
+    version: str
+    error: str
+
+
+class ModelEntry(BaseModel):
+    name: str
+    version: str
+    versions: list[str]
+    candidate: str | None
+    device: Literal["cpu", "cuda"]
+    precision: Literal["float32", "int8"]
+    card: Card | None
+    failures: list[LoadFailure]
+
+
+class ModelList(BaseModel):
+    models: list[ModelEntry]
+    failures: list[LoadFailure]

@@ -1,0 +1,47 @@
+"""The one table from errors to HTTP statuses."""
+
+from dataclasses import dataclass
+
+import orjson
+
+from cnnserve import errors
+
+Headers = list[tuple[bytes, bytes]]
+
+STATUSES: dict[type[errors.CnnserveError], int] = {
+    errors.BadRequestError: 400,
+    errors.UnauthorizedError: 401,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.WrongMethodError: 405,
+    errors.UploadTimeoutError: 408,
+    errors.NoCardError: 409,
+    errors.TooLargeError: 413,
+    errors.UnsupportedFormatError: 415,
+    errors.BadInputError: 422,
+    errors.OverloadedError: 429,
+    errors.CallerLeftError: 499,  # nginx's convention; only metrics and logs ever see it
+    errors.NotReadyError: 503,
+}
+_HEADERS = {
+    401: [(b"www-authenticate", b"Bearer")],
+    405: [(b"allow", b"POST")],
+    408: [(b"connection", b"close")],
+    429: [(b"retry-after", b"1")],
+}
+
+
+@dataclass(slots=True)
+class Reply:
+    body: bytes
+    status: int = 200
+    content_type: bytes = b"application/json"
+    headers: Headers | None = None
+    code: str | None = None
+
+
+def error_reply(error: errors.CnnserveError) -> Reply:
+    status = STATUSES.get(type(error), 500)
+    message = str(error).encode(errors="replace").decode()  # a file name may hold stray surrogates
+    body = orjson.dumps({"error": message, "code": error.code})
+    return Reply(body, status, headers=_HEADERS.get(status), code=error.code)

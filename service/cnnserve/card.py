@@ -1,0 +1,182 @@
+"""The model card: all that is needed to serve a model, stored as JSON in its ONNX metadata."""
+
+import json
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from cnnserve.errors import BadModelError, describe_invalid
+
+METADATA_KEY = "cnnserve.card"
+FORMAT_VERSION = 1
+
+Floats = NDArray[np.float32]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Strict(BaseModel):
+    """An unknown key is an error: ignoring one could silently skip a preprocessing step."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class _Standardised(Strict):
+    channels: PositiveInt
+    mean: tuple[float, ...]
+    std: tuple[PositiveFloat, ...]
+
+    @model_validator(mode="after")
+    def _one_value_a_channel(self) -> Self:
+        if not len(self.mean) == len(self.std) == self.channels:
+            raise ValueError(f"mean and std need one value for each of the {self.channels} channels")
+        return self
+
+
+class ImageInput(_Standardised):
+    """Pixels are scaled to 0..1, then standardised with `mean` and `std`."""
+
+    kind: Literal["image"]
+    channels: Literal[1, 3]
+    height: PositiveInt
+    width: PositiveInt
+    framing: Literal["stretch", "crop", "ink"]
+    crop_share: Annotated[float, Field(gt=0, le=1)]
+    interpolation: Literal["bilinear", "bicubic", "lanczos"]
+    background: Annotated[int, Field(ge=0, le=255)]
+
+    @model_validator(mode="after")
+    def _ink_is_grey(self) -> Self:
+        if self.framing == "ink" and self.channels != 1:
+            raise ValueError("ink framing needs one channel")
+        return self
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.channels, self.height, self.width
+
+
+class SignalInput(_Standardised):
+    """Windows of `length` samples, `hop` apart."""
+
+    kind: Literal["signal"]
+    length: PositiveInt
+    hop: PositiveInt
+    sample_rate: PositiveFloat | None
+    standardise_each_window: bool
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.channels, self.length
+
+
+class BeatInput(Strict):
+    """One window for each heartbeat of a single-lead ECG. `inputs.beats` defines the channels."""
+
+    kind: Literal["beats"]
+    sample_rate: Annotated[float, Field(ge=100)]
+    before: PositiveInt
+    after: PositiveInt
+    min_seconds: Annotated[float, Field(ge=3)]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return 6, self.before + self.after
+
+
+InputSpec = Annotated[ImageInput | SignalInput | BeatInput, Field(discriminator="kind")]
+
+
+class Calibration(Strict):
+    temperature: PositiveFloat
+    uncertain_below: Share
+
+
+class ClassQuality(Strict):
+    count: int
+    precision: Share | None
+    recall: Share | None
+
+
+class Quality(Strict):
+    """Measured on this very file, through the serving code."""
+
+    split: Literal["test", "validation"]
+    count: int
+    accuracy: Share
+    calibration_error: Share
+    uncertain_share: Share
+    classes: list[ClassQuality]
+
+
+class Baseline(Strict):
+    """What the model answered on validation data. Drift is measured against it."""
+
+    class_shares: list[Share]
+    mean_confidence: Share
+
+
+class Provenance(Strict):
+    source: str
+    dataset: str | None = None
+    credit: str | None = None
+    seed: int | None = None
+    recipe: dict[str, object] | None = None
+    versions: dict[str, str] = {}
+
+
+class LayerSummary(Strict):
+    name: str
+    shape: tuple[int, ...]
+    parameters: int
+    multiply_adds: int
+
+
+class Reference(Strict):
+    """The exporter's logits for `reference_inputs(seed, ...)`."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    logits: Annotated[list[list[float]], Field(min_length=1, max_length=16)]
+
+
+class Card(Strict):
+    format_version: Literal[1]
+    description: str
+    labels: Annotated[list[str], Field(min_length=2)]
+    input: InputSpec
+    precision: Literal["float32", "int8"]
+    calibration: Calibration
+    quality: Quality | None
+    baseline: Baseline | None
+    provenance: Provenance
+    reference: Reference
+    layers: list[LayerSummary]
+    feature_maps: list[str]  # the graph's names for the outputs of its convolution layers
+    quantised_from: str | None = None  # `weights_id` of the float32 file, so that a stale int8 file is never served
+    weights_id: str
+
+    @model_validator(mode="after")
+    def _one_value_a_label(self) -> Self:
+        rows = [*self.reference.logits, *([self.baseline.class_shares] if self.baseline else [])]
+        if any(len(row) != len(self.labels) for row in rows):
+            raise ValueError("reference logits and baseline shares need one value for each label")
+        return self
+
+
+def parse_card(text: str) -> Card:
+    try:
+        fields = json.loads(text)
+        if (version := fields["format_version"]) > FORMAT_VERSION:
+            raise BadModelError(f"its card has format {version}; this release reads {FORMAT_VERSION}: upgrade cnnserve")
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        raise BadModelError(f"its card is invalid: {describe_invalid(error)}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise BadModelError("its card is not a JSON object with a format_version") from error
+
+
+def reference_inputs(seed: int, count: int, shape: tuple[int, ...]) -> Floats:
+    # RandomState's stream is frozen across NumPy releases; Generator's is not.
+    return np.random.RandomState(seed).standard_normal((count, *shape)).astype(np.float32)

@@ -1,0 +1,34 @@
+"""Finding files, and writing one so that no reader ever sees half of it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    # The leading dot keeps a server that watches this folder from loading the partial file.
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def visible_files(folder: Path) -> Iterator[Path]:
+    """Every file below a folder, in name order, without what operating systems and archivers leave there."""
+    seen = {folder.resolve()}
+    for root, folders, names in os.walk(folder, followlinks=True):
+        fresh = {Path(root, name).resolve(): name for name in folders if is_visible(name)}
+        folders[:] = sorted(name for real, name in fresh.items() if real not in seen)  # links can form a loop
+        seen.update(fresh)
+        yield from (Path(root, name) for name in sorted(names) if is_visible(name))
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith((".", "~$")) and name.lower() not in _CLUTTER

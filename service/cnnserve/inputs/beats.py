@@ -1,0 +1,101 @@
+"""A single-lead ECG as one window a heartbeat, each set against the same person's usual beat and rhythm.
+
+The channels are: the beat; its difference from the usual beat; and, held constant along the window, the
+logarithms of four ratios between intervals. None depends on the signal's unit, offset or polarity.
+"""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from cnnserve.card import BeatInput, Floats
+from cnnserve.errors import BadInputError
+from cnnserve.inputs.prepared import LazyRows, Positions, Prepared, Spans
+from cnnserve.inputs.windows import in_callers_samples, require_length, resample, stretch_between
+from cnnserve.limits import Limits, require_within
+
+_LEAST_BEATS = 3
+_LEAST_RATE = 50
+_STRETCH_OF_BEATS = 512  # the usual beat is found afresh for each, since posture changes it over a day
+_NEAR_BEATS, _FAR_BEATS = 8, 150
+_DETECTOR_SECONDS = 3600
+
+
+def cut_beats(spec: BeatInput, values: Floats, rate: float, limits: Limits, peaks: Positions | None = None) -> Prepared:
+    """`peaks`, in the caller's samples, stand in for the detector's."""
+    samples, stretch = values.shape[1], stretch_between(rate, spec.sample_rate)
+    if rate < _LEAST_RATE:
+        raise BadInputError(f"a rate of {rate:g} Hz is too low to show heartbeats: at least {_LEAST_RATE} Hz is needed")
+    require_length(samples, math.ceil(spec.min_seconds * rate), rate)
+    if values.min() == values.max():
+        raise BadInputError("the signal is flat, so it has no heartbeats: check the lead")
+    lead = resample(values, stretch, limits)[0] / np.abs([values.min(), values.max()]).max()
+    lead -= lead.mean(dtype=np.float64)
+    found = _detect(lead, spec.sample_rate) if peaks is None else np.rint(peaks * stretch).astype(np.int64)
+    if len(found) < _LEAST_BEATS:
+        raise BadInputError(f"only {len(found)} heartbeats were found: check the lead and `sample_rate`")
+    require_within(len(found), limits.max_windows, "beats", "max_windows")
+    starts, ends, centres = (in_callers_samples(found + by, stretch, samples) for by in (-spec.before, spec.after, 0))
+    spans = Spans(starts, ends, centres.clip(max=samples - 1))
+    return Prepared(_rows(spec, lead, found.clip(0, len(lead) - 1)), spans, rate)
+
+
+def _detect(lead: Floats, rate: float) -> Positions:
+    from sleepecg import detect_heartbeats  # brings SciPy: a second and 70 MB that other models should not pay
+
+    size, margin = int(_DETECTOR_SECONDS * rate), int(10 * rate)
+    found = [np.empty(0, np.int64)]
+    for start in range(0, len(lead), size):  # an hour at a time bounds the detector's memory
+        first = max(0, start - margin)
+        piece = lead[first : start + size + margin].astype(np.float64)
+        if np.count_nonzero(piece != piece[0]) > 2 * rate:  # the detector skips a flat start, then needs 2 s
+            peaks = detect_heartbeats(piece, rate) + first
+            found.append(peaks[(peaks >= start) & (peaks < start + size)])
+    return np.concatenate(found)
+
+
+def _rows(spec: BeatInput, lead: Floats, peaks: Positions) -> LazyRows:
+    windows = sliding_window_view(np.pad(lead, (spec.before, spec.after), mode="edge"), spec.shape[1])
+    stretches = np.array_split(peaks, max(1, round(len(peaks) / _STRETCH_OF_BEATS)))
+    stretch_of = np.repeat(np.arange(len(stretches)), [len(each) for each in stretches])
+    usual = np.stack([np.median(_levelled(windows[each]), axis=0) for each in stretches])
+    polarity = 1 if usual.max(axis=1).sum() >= -usual.min(axis=1).sum() else -1
+    sizes = np.ptp(usual, axis=1, keepdims=True)
+    gains = 2 * polarity / np.maximum(sizes, sizes.max() / 100 + 1e-12)
+    rhythm = _rhythm(peaks)
+
+    def make(rows: slice) -> Floats:
+        beats, own = _levelled(windows[peaks[rows]]), stretch_of[rows]
+        made = np.empty((len(beats), *spec.shape), np.float32)
+        made[:, 0], made[:, 1] = beats * gains[own], (beats - usual[own]) * gains[own]
+        made[:, 2:] = rhythm[rows, :, np.newaxis]
+        return made.clip(-8, 8, out=made)
+
+    return LazyRows(len(peaks), make)
+
+
+def _levelled(beats: Floats) -> Floats:
+    levelled: Floats = beats - np.sort(beats, axis=1)[:, beats.shape[1] // 2, np.newaxis]
+    return levelled
+
+
+def _rhythm(peaks: Positions) -> NDArray[np.float64]:
+    intervals = np.diff(peaks).clip(min=1).astype(np.float64)
+    typical = np.median(intervals)
+    intervals = np.concatenate(
+        [[typical], intervals.clip(max=4 * typical), [typical]]
+    )  # a lead falling off is no pause
+    before, after = intervals[:-1], intervals[1:]
+    near, far = _moving_mean(before, _NEAR_BEATS), _moving_mean(before, _FAR_BEATS)
+    unevenness = _moving_mean(np.abs(np.log(after / before)).clip(max=0.2), 2 * _NEAR_BEATS)
+    ratios = np.log([before / far, before / near, after / far])
+    return 3 * np.stack([*ratios, 3 * unevenness], axis=1)
+
+
+def _moving_mean(values: NDArray[np.float64], reach: int) -> NDArray[np.float64]:
+    totals, places = np.concatenate([[0], np.cumsum(values)]), np.arange(len(values))
+    first, last = (places - reach).clip(min=0), (places + reach + 1).clip(max=len(values))
+    means: NDArray[np.float64] = (totals[last] - totals[first]) / (last - first)
+    return means

@@ -1,0 +1,50 @@
+"""One input after decoding and framing: one or more rows for the network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Positions = NDArray[np.int64]
+
+
+class Rows(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class LazyRows:
+    """Rows made on demand: all the windows of a long recording at once would be many times its size."""
+
+    count: int
+    make: Callable[[slice], NDArray[Any]]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        return self.make(rows)
+
+
+@dataclass(frozen=True, slots=True)
+class Spans:
+    """Where each row lies, in the caller's own samples."""
+
+    starts: Positions
+    ends: Positions
+    peaks: Positions | None = None
+
+
+@dataclass(slots=True)
+class Prepared:
+    rows: Rows  # not yet normalised
+    spans: Spans | None = None
+    sample_rate: float | None = None  # the rate that the signal was taken to have
+    blank: bool = False
+
+    def release(self) -> None:
+        """Frees the rows once they are on their way to the network, keeping their count."""
+        self.rows = np.empty((len(self.rows), 0))

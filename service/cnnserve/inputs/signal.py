@@ -1,0 +1,82 @@
+"""A decoded signal, and choosing the model's channels from it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnserve.card import Floats
+from cnnserve.errors import BadInputError
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    values: NDArray[Any]  # channels by samples
+    rate: float | None = None
+    names: tuple[str, ...] = ()
+    rate_doubt: str | None = None  # why a time column gives no rate
+
+
+def from_array(array: NDArray[Any], channels: int | None) -> Signal:
+    """The channel axis is the one that fits the model, or else the shorter."""
+    if array.ndim != 1:
+        array = np.atleast_1d(array.squeeze())
+    if array.ndim == 1:
+        return Signal(array[np.newaxis])
+    if array.ndim > 2:
+        raise BadInputError(f"an array of shape {array.shape} is not a signal, which has samples and channels only")
+    rows, columns = array.shape
+    return Signal(array if rows == channels or (columns != channels and rows <= columns) else array.T)
+
+
+def choose_columns(names: dict[int, str], column: str | None, channels: int | None) -> list[int]:
+    """`names` has each candidate's number and its name, which may be empty. `channels` of None takes any count."""
+    if column is None:
+        chosen = list(names)
+    else:
+        whole_name = column.strip().casefold() in map(str.casefold, names.values())
+        chosen = [_find_column(names, each.strip()) for each in ([column] if whole_name else column.split(",")[:4096])]
+    if channels is None or len(chosen) == channels:
+        return chosen
+    takes = f"the model takes {channels} channel{'s' if channels > 1 else ''}"
+    if len(names) < channels:
+        raise BadInputError(f"{takes}, but the signal has {len(names)}")
+    raise BadInputError(f"{takes}, not {len(chosen)}: choose with `column` from {_listed(names)}")
+
+
+def _find_column(names: dict[int, str], wanted: str) -> int:
+    found = [number for number, name in names.items() if name and name.casefold() == wanted.casefold()]
+    found = found or [number for number in names if str(number) == wanted]
+    if len(found) != 1:
+        problem = "several columns are named" if found else "there is no column of values"
+        raise BadInputError(f"{problem} {wanted[:40]!r}: choose from {_listed(names)}")
+    return found[0]
+
+
+def _listed(names: dict[int, str]) -> str:
+    shown = [f"{number} ({name[:40]})" if name else str(number) for number, name in list(names.items())[:20]]
+    return ", ".join(shown) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+
+
+def select_channels(signal: Signal, column: str | None, channels: int | None) -> Signal:
+    count = len(signal.values)
+    if column is None and channels in (count, None):
+        return signal
+    names = dict(enumerate(signal.names)) or dict.fromkeys(range(count), "")
+    return replace(signal, values=signal.values[choose_columns(names, column, channels)], names=())
+
+
+def finite_floats(values: NDArray[Any]) -> Floats:
+    if (
+        values.size
+        and values.dtype.kind == "f"
+        and not -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST
+    ):
+        with np.errstate(over="ignore"):
+            sample, channel = divmod(int(np.isfinite(values.astype(np.float32)).T.argmin()), len(values))
+        place = f"sample {sample}" + (f" of channel {channel}" if len(values) > 1 else "")
+        raise BadInputError(f"{place} is {values[channel, sample]} (counting from 0): values must be finite in float32")
+    return values.astype(np.float32, order="C", copy=False)

@@ -1,0 +1,160 @@
+"""Works out how a table of text is laid out: its delimiter, decimal mark, titles, header and units."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice
+
+from cnnserve.errors import BadInputError
+
+NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
+MISSING = re.compile(r"null|none|na|n/a|\?|-|#n/a|#[a-z/0]+[!?]", re.I)
+_COMMENT = re.compile(r"""\s*"?(?:#(?!N/A|[A-Z/0]+[!?])|%|//|sep=)""")
+_BLANK = re.compile(r"[\s,;|\x1a]*")
+_UNIT = re.compile(r"""['(\[]?(?:[a-zµμ°%\ufffd/²^2 ]{0,7}|sec(?:ond)?s?|\w*(?:volts|seconds)|[hms:.]+)[')\]]?""", re.I)
+_SPLIT_NUMBER = re.compile(r"[-+\u2212]?(?:0|[1-9]\d*)(?:,(\d+)(?:e[-+]?\d+)?)?", re.I)
+_HEAD_LINES, _HEAD_CHARACTERS, _LINE_CHARACTERS = 200, 2**18, 2**14
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str | None  # None: runs of spaces
+    decimal_comma: bool = False
+    start: int = 0  # where the first row of data begins in the text
+    example: tuple[str, ...] = ()  # a typical row; of a very long one, its beginning
+    names: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+
+    def cells(self, line: str) -> list[str]:
+        if '"' in line:
+            spaced = line if self.delimiter else line.strip().replace("\t", " ")
+            try:
+                cells = next(csv.reader([spaced], delimiter=self.delimiter or " ", skipinitialspace=True))
+            except csv.Error as error:
+                raise BadInputError(f"the quotes in {line[:40]!r} are not closed") from error
+        else:
+            cells = line.split(self.delimiter)
+        return [cell.strip().strip("'") for cell in cells]
+
+    def number(self, cell: str) -> float:
+        """Raises ValueError for anything else."""
+        if not NUMBER.fullmatch(cell):
+            raise ValueError(cell)
+        return float((cell.replace(",", ".") if self.decimal_comma else cell).replace("\u2212", "-"))
+
+
+def is_content(line: str) -> bool:
+    return not (_BLANK.fullmatch(line) or _COMMENT.match(line))
+
+
+def content_lines(text: str, start: int = 0) -> Iterator[tuple[int, str]]:
+    """Each line that is neither blank nor a comment, with its offset."""
+    lines = re.compile(r"[^\s,;|][^\n]*")  # skips runs of blank lines without a step of Python for each
+    for match in lines.finditer(text, start):
+        offset = text.rfind("\n", 0, match.start()) + 1
+        if is_content(line := text[offset : match.end()]):
+            yield offset, line
+
+
+def find_layout(text: str) -> Layout:
+    head = _head(text)
+    digits = list(accumulate(len(re.findall(r"\d", line[:400])) for _, line in head))
+    if not head or not digits[-1]:
+        raise BadInputError("the text holds no numbers")
+    # The line that holds the middle digit is data, however many titles or notes surround it.
+    typical = next(line for (_, line), seen in zip(head, digits, strict=True) if seen > digits[-1] / 2)
+    layout = Layout(_delimiter(typical, [line for _, line in head]))
+    rows = [layout.cells(line) for _, line in head]
+    example = layout.cells(typical)
+    numeric = [column for column, cell in enumerate(example) if NUMBER.fullmatch(cell)]
+    if not numeric:
+        raise BadInputError(f"the text is not a table of numbers: a typical line is {typical[:60]!r}")
+    first = next(index for index, row in enumerate(rows) if _is_data(row, numeric, len(example)))
+    if first == 0 and len(rows) > 1 and _counts_columns(rows[0], example, numeric):
+        first = 1
+    names, units = _header(rows[:first], len(example))
+    if not names:
+        names = _commented_header(text[: head[first][0]], layout, len(example))
+    decimal_comma = _has_decimal_commas(layout, [cell for row in rows[first:] for cell in row[:64]])
+    return replace(
+        layout, decimal_comma=decimal_comma, start=head[first][0], example=tuple(example), names=names, units=units
+    )
+
+
+def _head(text: str) -> list[tuple[int, str]]:
+    head, size = [], 0
+    for offset, line in islice(content_lines(text), _HEAD_LINES):
+        if len(line) > _HEAD_CHARACTERS:  # a whole recording on one line
+            line = re.sub(r"[,;\s][^,;\s]*$", "", line[:_LINE_CHARACTERS])
+        head.append((offset, line))
+        if (size := size + len(line)) > _HEAD_CHARACTERS and len(head) > 4:
+            break
+    return head
+
+
+def _delimiter(typical: str, lines: list[str]) -> str | None:
+    unquoted = re.sub(r'"[^"]*"', "x", typical)
+    if mark := next((mark for mark in "\t;|" if mark in unquoted), None):
+        return mark
+    if _is_one_column_with_decimal_commas(lines) or re.fullmatch(r"\s*(?:-?\d+,\d+\s+)+-?\d+,\d+\s*", unquoted):
+        return None
+    return "," if "," in unquoted else None if len(unquoted.split()) > 1 else ";"
+
+
+def _is_one_column_with_decimal_commas(lines: list[str]) -> bool:
+    """`0,5` could be two whole numbers. A leading zero after the comma, or a header of one name, settles it."""
+    matches = [_SPLIT_NUMBER.fullmatch(line.strip()) for line in lines]
+    first = next((index for index, match in enumerate(matches) if match), len(lines))
+    fractions = [match[1] or "" for match in matches if match]
+    if not any(fractions) or len(fractions) < 0.9 * (len(lines) - first) or len(fractions) < first:
+        return False
+    if any(re.match(r"0\d", fraction) for fraction in fractions):
+        return True
+    wholes = [line.partition(",")[0] for line in lines[first:]]
+    return first > 0 and "," not in lines[first - 1] and len(set(wholes)) < len(wholes)  # an index never repeats
+
+
+def _is_data(row: list[str], numeric: list[int], width: int) -> bool:
+    filled = [row[column] for column in numeric if column < len(row) and row[column]]
+    if not filled:
+        return row == [""] and width == 1
+    return all(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell) for cell in filled)
+
+
+def _counts_columns(row: list[str], example: list[str], numeric: list[int]) -> bool:
+    """pandas names columns 0, 1, 2..., after an empty cell if it writes its index."""
+    cells = [row[column] for column in numeric if column < len(row) and row[column]]
+    counting = any(cells == [str(first + step) for step in range(len(cells))] for first in (0, 1))
+    fractional = not all(example[column].lstrip("-").isdigit() for column in numeric)
+    return counting and (row[0] == "" != example[0] or len(cells) >= 8 or (len(cells) >= 3 and fractional))
+
+
+def _header(above: list[list[str]], width: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Names and units are the last lines above the data that fill its width. Titles fill less."""
+    full = [row for row in above[-2:] if len(row) >= width - 1 and sum(map(bool, row)) > (width > 2)]
+    if len(full) == 2 and all(full[0][1:width]) and all(_UNIT.fullmatch(cell) for cell in full[1]):
+        return tuple(full[0]), tuple(full[1])
+    if not full:
+        return (), ()
+    if len(full[-1]) == width - 1:  # R leaves out the name above its row numbers; of two columns, this is a title
+        return (("", *full[-1]) if width > 2 else ()), ()
+    return tuple(full[-1]), ()
+
+
+def _commented_header(above: str, layout: Layout, width: int) -> tuple[str, ...]:
+    """numpy.savetxt writes its header as a comment."""
+    last = above.rstrip().rpartition("\n")[2]
+    names = layout.cells(last.lstrip("#% ")) if last.startswith(("#", "%")) else []
+    return tuple(names) if len(names) == width else ()
+
+
+def _has_decimal_commas(layout: Layout, cells: list[str]) -> bool:
+    numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+    with_commas = [cell for cell in numbers if "," in cell]
+    if not with_commas or any("." in cell for cell in numbers):
+        return False
+    grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in with_commas)
+    if grouped and len(with_commas) < len(numbers) and (layout.delimiter != ";" or len(layout.example) == 1):
+        raise BadInputError(f"{with_commas[0]!r} could be a decimal or thousands: save numbers without grouping")
+    return True

@@ -1,0 +1,1 @@
+"""Loading, running and batching models. Nothing here knows of HTTP."""

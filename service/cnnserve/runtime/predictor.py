@@ -1,0 +1,174 @@
+"""The one predict path of the server: decode, batch, answer. Tiny work stays on the event loop."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, dataclass
+from time import perf_counter
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnserve.card import BeatInput, Floats, InputSpec
+from cnnserve.errors import BadInputError, CnnserveError, TooLargeError, first_line
+from cnnserve.inputs.items import Inputs, prepared_items
+from cnnserve.inputs.normalize import normalize
+from cnnserve.inputs.prepared import Prepared
+from cnnserve.limits import Limits
+from cnnserve.metrics import ModelMeters
+from cnnserve.runtime.batcher import Batcher
+from cnnserve.runtime.model import Model, Tensors
+from cnnserve.runtime.scores import Doubles, Result, Scores
+
+T = TypeVar("T")
+
+# Work within these takes about a millisecond at most. Since every limit is checked before the work that it
+# bounds, trying a request under them is a cheap way to learn that it needs a thread.
+QUICK = Limits(max_body_bytes=96 * 1024, max_pixels=128 * 128, max_items=8, max_samples=2**16, max_windows=32)
+_CHUNK_BYTES, _CHUNK_SECONDS = 2**21, 0.05
+_LONG_REQUESTS_AT_ONCE = 32
+
+
+# Unpacks a request under the given limits. It may run on a thread, and more than once.
+Unpack = Callable[[InputSpec, Limits], Inputs]
+
+
+@dataclass(slots=True)
+class Outcome:
+    inputs: Inputs
+    prepared: list[Prepared]
+    scores: Scores
+    first_row: int
+
+    def each(self, read: Callable[[Prepared, int], T]) -> list[T]:
+        found, row = [], self.first_row
+        for index, prepared in enumerate(self.prepared):
+            try:
+                found.append(read(prepared, row))
+            except CnnserveError as error:
+                raise self.inputs.naming(index, error) from error
+            row += len(prepared.rows)
+        return found
+
+    def results(self) -> list[Result]:
+        top_k = self.inputs.options.top_k
+        return self.each(lambda prepared, row: self.scores.result(prepared, row, top_k))
+
+    def labels(self) -> list[str]:
+        return self.each(lambda prepared, row: self.scores.card.labels[self.scores.overall(prepared, row).argmax()])
+
+
+class Predictor:
+    """One version of one model, in service."""
+
+    def __init__(self, name: str, version: str, model: Model, limits: Limits, threads: int) -> None:
+        self.name, self.version, self.model, self.limits = name, version, model, limits
+        self.meters = ModelMeters(name, version, model.card, model.device, model.precision)
+        self._batcher = Batcher(model, self.meters)
+        self._quick = Limits(*map(min, astuple(QUICK), astuple(limits)))
+        self._tries_quick = not (model.card and isinstance(model.card.input, BeatInput))
+        # Each model has its own threads, so that a busy one cannot starve another. The spare lets small
+        # files pass a huge one.
+        self._decoders = ThreadPoolExecutor(threads + 1, "decode")
+        self._long_requests = asyncio.Semaphore(_LONG_REQUESTS_AT_ONCE)  # bounds the decoded rows in memory
+        self.explaining = asyncio.Lock()
+
+    async def classify(
+        self, unpack: Unpack, size: int, finish: Callable[[Outcome], T], before_waiting: Callable[[], None]
+    ) -> T:
+        """`finish` makes the answer. `before_waiting` is called if the work is long enough to be worth cancelling."""
+        spec = self.model.require_card().input
+        if size <= QUICK.max_body_bytes and self._tries_quick:
+            started = perf_counter()
+            try:
+                inputs = unpack(spec, self._quick)
+                prepared = list(prepared_items(spec, inputs, self._quick))
+            except TooLargeError:
+                pass
+            else:
+                rows = (
+                    prepared[0].rows[:] if len(prepared) == 1 else np.concatenate([each.rows[:] for each in prepared])
+                )
+                tensor = normalize(spec, rows)
+                self.meters.decode.inc(perf_counter() - started)
+                if not self.model.light:
+                    before_waiting()
+                return finish(Outcome(inputs, prepared, *await self._batcher.submit(tensor)))
+        before_waiting()
+        async with self._long_requests:
+            outcome = await self._classify_in_chunks(spec, unpack)
+        return (
+            finish(outcome) if len(outcome.scores.outputs[0]) <= 64 else await self.on_thread(lambda: finish(outcome))
+        )
+
+    async def run(self, tensor: NDArray[Any]) -> Tensors:
+        """Rows go a batch at a time, so that other callers' turns come in between."""
+        if not self.model.batches:
+            try:
+                return (await self._batcher.submit(tensor))[0].outputs
+            except Exception as error:  # with free dimensions, only the graph knows which shapes it can take
+                raise BadInputError(f"the model cannot take this tensor: {first_line(error)}") from error
+        pieces = []
+        for start in range(0, len(tensor), self.model.batch_rows):
+            rows = tensor[start : start + self.model.batch_rows]
+            scores, first = await self._batcher.submit(rows)
+            pieces.append([output[first : first + len(rows)] for output in scores.outputs])
+        return pieces[0] if len(pieces) == 1 else [np.concatenate(each) for each in zip(*pieces, strict=True)]
+
+    def on_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._decoders, work)
+
+    def count(self, results: list[Result]) -> None:
+        for result in results:
+            for prediction in result.get("windows") or (result,):
+                self.meters.count_prediction(prediction["index"], prediction["probability"])
+
+    def count_rows(self, probabilities: Doubles) -> None:
+        for index, share in zip(probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1).tolist(), strict=True):
+            self.meters.count_prediction(index, share)
+
+    async def _classify_in_chunks(self, spec: InputSpec, unpack: Unpack) -> Outcome:
+        inputs: list[Inputs] = []
+        prepared: list[Prepared] = []
+
+        def chunks() -> Iterator[tuple[Floats, bool]]:
+            inputs.append(unpack(spec, self.limits))
+            yield from _chunks(spec, inputs[0], self.limits, prepared)
+
+        def decode() -> tuple[Floats, bool]:
+            started = perf_counter()
+            try:
+                return next(remaining)
+            finally:
+                self.meters.decode.inc(perf_counter() - started)
+
+        remaining, logits, more = chunks(), [], True
+        decoding = self.on_thread(decode)
+        try:
+            while more:
+                tensor, more = await decoding
+                if more:  # the next chunk is decoded while the network runs this one
+                    decoding = self.on_thread(decode)
+                logits.append((await self.run(tensor))[0])
+        finally:
+            decoding.cancel()
+        return Outcome(inputs[0], prepared, Scores([np.concatenate(logits)], self.model.card), 0)
+
+
+def _chunks(spec: InputSpec, inputs: Inputs, limits: Limits, seen: list[Prepared]) -> Iterator[tuple[Floats, bool]]:
+    """Tensors bounded in size and in the time taken to make them, each with whether more follow."""
+    most_rows = max(1, _CHUNK_BYTES // (4 * math.prod(spec.shape)))
+    held: list[NDArray[Any]] = []
+    count, deadline = 0, perf_counter() + _CHUNK_SECONDS
+    for prepared in prepared_items(spec, inputs, limits):
+        seen.append(prepared)
+        for start in range(0, len(prepared.rows), most_rows):
+            if held and (count >= most_rows or perf_counter() > deadline):
+                yield normalize(spec, np.concatenate(held)), True
+                held, count, deadline = [], 0, perf_counter() + _CHUNK_SECONDS
+            held.append(prepared.rows[start : start + most_rows])
+            count += len(held[-1])
+        prepared.release()
+    yield normalize(spec, np.concatenate(held)), False

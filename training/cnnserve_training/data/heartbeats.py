@@ -1,0 +1,62 @@
+"""WFDB records with beat annotations, in the AAMI classes. MIT-BIH is split by patient."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cnnserve_training.data.cache import download
+from cnnserve_training.data.dataset import Beats, Dataset, Part, Role
+
+CLASSES = ("N", "S", "V", "F")
+# Paced and unclassifiable beats have no class here, but they are beats all the same.
+_CLASS_OF = {
+    symbol: name
+    for name, symbols in zip((*CLASSES, ""), ("NLRej", "AaJS", "VE", "F", "/fQ"), strict=True)
+    for symbol in symbols
+}
+# De Chazal's DS1 is the first two parts, and DS2 the last.
+MITDB_RECORDS: dict[Role, tuple[int, ...]] = {
+    "train": (101, 106, 108, 109, 112, 114, 115, 118, 119, 122, 124, 201, 203, 207, 208, 209, 215, 230),
+    "validation": (116, 205, 220, 223),
+    "test": (100, 103, 105, 111, 113, 117, 121, 123, 200, 202, 210, 212, 213, 214, 219, 221, 222, 228, 231, 232, 233, 234),
+}  # fmt: skip
+_MITDB_ADDRESS = "https://physionet.org/files/mitdb/1.0.0/"
+_MITDB_SUMS = {"SHA256SUMS.txt": "b61158a96d5f2ca80edfb354a9a66a6324836c390a84e1966dcee2b907d6be43"}
+_MITDB_CREDIT = (
+    "MIT-BIH Arrhythmia Database, labelled by cardiologists (Open Data Commons Attribution 1.0). Moody and Mark, "
+    "IEEE Eng in Med and Biol 20(3):45-50 (2001); Goldberger et al., Circulation 101(23) (2000)"
+)
+
+
+def download_mitdb() -> Path:
+    listing = (download("mitdb", _MITDB_ADDRESS, _MITDB_SUMS) / "SHA256SUMS.txt").read_text()
+    sums = {file: checksum for checksum, file in map(str.split, listing.splitlines())}
+    files = [f"{record}.{kind}" for part in MITDB_RECORDS.values() for record in part for kind in ("hea", "dat", "atr")]
+    return download("mitdb", _MITDB_ADDRESS, {file: sums[file] for file in files})
+
+
+def find_heartbeats(folder: Path) -> Dataset | None:
+    headers = [header for header in sorted(folder.glob("*.hea")) if header.with_suffix(".atr").exists()]
+    if not headers:
+        return None
+    split = {role: [folder / f"{record}.hea" for record in records] for role, records in MITDB_RECORDS.items()}
+    if set(headers) >= set(split["test"]):
+        parts = {role: _part(records) for role, records in split.items() if set(headers) >= set(records)}
+        return Dataset("mitdb", "signal", parts, CLASSES, _MITDB_CREDIT)
+    return Dataset(folder.resolve().name, "signal", {"train": _part(headers)}, CLASSES)
+
+
+def read_beats(header: Path) -> Beats:
+    import wfdb  # slow to import
+
+    notes = wfdb.rdann(str(header.absolute().with_suffix("")), "atr")
+    beats = [
+        (sample, _CLASS_OF[symbol])
+        for sample, symbol in zip(notes.sample, notes.symbol, strict=True)
+        if symbol in _CLASS_OF
+    ]
+    return Beats(np.array([sample for sample, _ in beats], np.int64), [label for _, label in beats])
+
+
+def _part(headers: list[Path]) -> Part:
+    return Part(headers, [], beats=[read_beats(header) for header in headers])

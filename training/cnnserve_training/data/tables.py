@@ -1,0 +1,127 @@
+"""Labelled tables: one series a row, as the UCR archive has them, or one time step a row, as loggers write them."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from cnnserve.errors import CnnserveError, UsageError, about
+from cnnserve.inputs.table import Table, decode_text
+from cnnserve.inputs.table_layout import MISSING, NUMBER
+from cnnserve.inputs.text_signals import INDEX_NAME, TIME_NAME
+from cnnserve_training.data.dataset import DataOptions, Part, label_text
+from cnnserve_training.notes import note
+
+_LABEL_NAMES = ("label", "labels", "class", "class_index", "target", "category", "activity", "diagnosis", "y")
+_GROUP_NAME = re.compile(
+    r"(?:recording|record|subject|patient|person|participant|user|session|group|file|trial|series)[ _]?(?:id|name)?",
+    re.I,
+)
+_NUMBERED = re.compile(r"(\D*?)[ _.-]?\d+(?:\.\d+)?")
+_MOST_CHANNELS, _LEAST_RUN = 64, 8
+
+
+def read_text(path: Path) -> str:
+    """Strictly: a guess at the encoding could garble the labels."""
+    try:
+        return decode_text(path.read_bytes(), "strict")
+    except UnicodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text: in a spreadsheet, save it as CSV UTF-8") from error
+
+
+def read_table(path: Path, options: DataOptions) -> Part:
+    text = read_text(path)
+    try:
+        return _read(Table(text), options)
+    except CnnserveError as error:
+        raise about(str(path), error) from error
+
+
+def named_label_column(names: Sequence[str], wanted: str | None) -> int | None:
+    if wanted is not None:
+        return _column_called(names, wanted)
+    folded = [name.casefold() for name in names]
+    known = _LABEL_NAMES[:-1] if "x" in folded else _LABEL_NAMES  # beside x, y is an axis
+    return next((folded.index(name) for name in known if name in folded), None)
+
+
+def _column_called(names: Sequence[str], wanted: str) -> int:
+    if wanted in names:
+        return names.index(wanted)
+    if re.fullmatch(r"-?\d+", wanted) and -len(names) <= int(wanted) < len(names):
+        return int(wanted) % len(names)
+    raise UsageError(f"there is no column {wanted!r}: give a name from the header, or a number counting from 0")
+
+
+def _read(table: Table, options: DataOptions) -> Part:
+    names = [table.name(column) for column in range(table.width)]
+    if options.group_column:
+        group: int | None = _column_called(names, options.group_column)
+    else:
+        group = next((column for column, name in enumerate(names) if _GROUP_NAME.fullmatch(name)), None)
+    counters = [column for column, name in enumerate(names) if table.layout.names and _is_counter(name, column)]
+    label = named_label_column(names, options.label_column)
+    if label is None:
+        label = _likely_label_column(
+            table, [column for column in range(table.width) if column not in (group, *counters)]
+        )
+    labels = [label_text(cell) for cell in table.texts(label)]
+    if "" in labels:
+        raise UsageError(f"data row {labels.index('') + 1} has no label")
+    example = [*table.layout.example, *[""] * table.width]
+    columns = [
+        column
+        for column in range(table.width)
+        if column not in (label, group, *counters)
+        and (NUMBER.fullmatch(example[column]) or MISSING.fullmatch(example[column]) or not example[column])
+    ]
+    if not columns:
+        raise UsageError("it has labels but no columns of numbers")
+    note(f"labels are in column {names[label] or label}; {len(columns)} columns hold values")
+    values, groups = table.numbers(columns), None if group is None else table.texts(group)
+    prefixes = [match[1] if (match := _NUMBERED.fullmatch(names[column])) else names[column] for column in columns]
+    timed = any(TIME_NAME.match(name) and not _NUMBERED.fullmatch(name) for name in names)
+    if len(columns) <= _MOST_CHANNELS and (timed or len(columns) < _LEAST_RUN or len(set(prefixes)) == len(prefixes)):
+        if recordings := _runs(values, labels, groups):
+            return recordings
+    return Part(_by_channel(values, prefixes), labels, groups)
+
+
+def _is_counter(name: str, column: int) -> bool:
+    timed = TIME_NAME.match(name) and not _NUMBERED.fullmatch(name)
+    return bool((INDEX_NAME.fullmatch(name) and (name or column == 0)) or timed)
+
+
+def _likely_label_column(table: Table, columns: list[int]) -> int:
+    """The first or last column, whichever holds a few repeated names or whole numbers."""
+    named, numbered = [], []
+    for column in {*columns[:1], *columns[-1:]}:
+        labels = [label_text(cell) for cell in table.texts(column)]
+        if 1 < len(distinct := set(labels)) <= max(2, len(labels) * 0.6):
+            if not any(NUMBER.fullmatch(label) for label in distinct):
+                named.append(column)
+            elif all(label.lstrip("+-").isdigit() for label in distinct):
+                numbered.append(column)
+    if len(likely := named or numbered) != 1:
+        problem = "both the first and the last column" if likely else "neither the first nor the last column"
+        raise UsageError(f"{problem} could hold the labels: name it with --label-column (0 is the first, -1 the last)")
+    return likely[0]
+
+
+def _runs(values: np.ndarray, labels: list[str], groups: list[str] | None) -> Part | None:
+    """Rows that follow each other with one label and group are one recording. None if they hardly do."""
+    runs = [(key, len(list(rows))) for key, rows in groupby(zip(labels, groups or labels, strict=True))]
+    if np.median([length for _, length in runs]) < _LEAST_RUN:
+        return None
+    note(f"rows are time steps, which form {len(runs)} recordings")
+    pieces = np.split(values, np.cumsum([length for _, length in runs])[:-1])
+    return Part([piece.T for piece in pieces], [key[0] for key, _ in runs], groups and [key[1] for key, _ in runs])
+
+
+def _by_channel(values: np.ndarray, prefixes: list[str]) -> np.ndarray:
+    """Columns named like x_0, x_1 ... y_0, y_1 ... are channels."""
+    channels = [np.flatnonzero(np.array(prefixes) == prefix) for prefix in dict.fromkeys(prefixes)]
+    even = len({len(each) for each in channels}) == 1 and len(channels[0]) >= _LEAST_RUN
+    return values[:, np.stack(channels)] if even else values[:, np.newaxis]

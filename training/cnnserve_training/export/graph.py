@@ -1,0 +1,60 @@
+"""A torch network as an ONNX graph that is known to compute the same."""
+
+import copy
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from cnnserve.card import Floats, reference_inputs
+from cnnserve.errors import BadModelError, first_line
+from cnnserve.runtime.session import Placement, open_session
+
+_OPSET = 18
+_TOLERANCE = 1e-3  # of the logits' range
+
+
+def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | None = None) -> onnx.ModelProto:
+    network.eval()
+    noise = reference_inputs(1, 8, shape)
+    file, free_batch = io.BytesIO(), {"input": {0: "batch"}, "logits": {0: "batch"}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # The tracing exporter takes a tenth of a second where the dynamo one takes several, longer than a
+        # small network trains. The check below catches anything that tracing gets wrong.
+        try:
+            torch.onnx.export(
+                copy.deepcopy(network),
+                (torch.from_numpy(noise[:2]),),
+                file,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=_OPSET,
+                input_names=["input"],
+                output_names=["logits"],
+                dynamic_axes=free_batch,
+            )
+        except RuntimeError as error:
+            raise BadModelError(f"the network cannot be exported to ONNX: {first_line(error)}") from error
+    require_agreement(network, file.getvalue(), [noise[:1], noise[:3], noise if real_inputs is None else real_inputs])
+    return onnx.load_from_string(file.getvalue())
+
+
+@torch.no_grad()
+def require_agreement(network: nn.Module, graph: bytes, batches: list[Floats]) -> None:
+    session = open_session(graph, Placement(threads=torch.get_num_threads()))
+    for batch in batches:
+        expected, found = network(torch.from_numpy(batch)).numpy(), session.run(None, {"input": batch})[0]
+        if found.shape != expected.shape or not np.abs(found - expected).max() <= _TOLERANCE * max(1, np.ptp(expected)):
+            raise BadModelError(f"torch and ONNX Runtime disagree at a batch size of {len(batch)}: nothing was written")
+
+
+def convolution_outputs(graph: onnx.ModelProto) -> list[str]:
+    """Each convolution's output, after its activation where one follows at once."""
+    activations = {
+        node.input[0]: node.output[0] for node in graph.graph.node if node.op_type in ("Relu", "Sigmoid", "Tanh")
+    }
+    outputs = [node.output[0] for node in graph.graph.node if node.op_type == "Conv"]
+    return [activations.get(name, name) for name in outputs[:64]]

@@ -1,0 +1,119 @@
+"""The int8 twin of a model: static quantisation, kept only where it is quicker and as good."""
+
+import logging
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from cnnserve.card import Card, Floats
+from cnnserve.errors import first_line
+from cnnserve.inputs.normalize import normalize
+from cnnserve.runtime.model import Model
+from cnnserve.runtime.scores import Doubles
+from cnnserve_training.data.examples import Examples, Selection
+from cnnserve_training.export.model_file import as_served, reference_of, weights_id
+from cnnserve_training.measurement import measure
+from cnnserve_training.notes import note
+
+_LEAST_SPEED_UP, _MOST_LOSS = 1.3, 0.003
+_SMALL_SET = 2000
+_CALIBRATION_ROWS = 256
+_TOO_QUICK_TO_GAIN = 100e-6  # seconds a row: converting to and from integers would cost more than it saves
+
+
+@dataclass(frozen=True)
+class Twin:
+    graph: onnx.ModelProto
+    card: Card
+
+
+class _Batches:
+    def __init__(self, name: str, batches: Iterator[Floats]) -> None:
+        self._feeds = ({name: batch} for batch in batches)
+
+    def get_next(self) -> dict[str, Floats] | None:
+        return next(self._feeds, None)
+
+
+def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Examples, labelled: bool) -> Twin | None:
+    """Ranges come from `typical`, and the verdict from `check`. It says on stderr what it found."""
+    original = as_served(graph, card, threads=1)
+    if original.row_seconds < _TOO_QUICK_TO_GAIN:
+        return None
+    try:
+        quantised = _quantised(graph, card, typical)
+    except Exception as error:  # the quantiser has no error type of its own
+        note(f"no int8 file: the graph cannot be quantised: {first_line(error)}")
+        return None
+    own = {"reference": reference_of(quantised, card.input), "weights_id": weights_id(quantised)}
+    twin_card = card.model_copy(update=own | {"precision": "int8", "quantised_from": card.weights_id})
+    twin = as_served(quantised, twin_card, threads=1)
+    speed_up = _speed_up(original, twin, normalize(card.input, typical[: min(8, original.batch_rows)]))
+    if speed_up < _LEAST_SPEED_UP:
+        note(f"no int8 file: it is {speed_up:.2f}x as fast here, short of {_LEAST_SPEED_UP}x")
+        return None
+    losses = _losses(as_served(graph, card), as_served(quantised, twin_card), check, labelled)
+    by_chance = 2 * losses.std() / np.sqrt(len(losses)) if len(losses) < _SMALL_SET else 0
+    verdict = f"{speed_up:.2f}x as fast here, and {-100 * losses.mean():+.2f} points on {len(losses)} held-out inputs"
+    if losses.mean() > max(_MOST_LOSS, by_chance):
+        note(f"no int8 file: it is {verdict}")
+        return None
+    note(f"int8 is {verdict}")
+    return Twin(quantised, twin_card)
+
+
+def _quantised(graph: onnx.ModelProto, card: Card, typical: Selection) -> onnx.ModelProto:
+    from onnxruntime import quantization  # slow to import
+
+    rows = np.random.default_rng(0).permutation(len(typical))[:_CALIBRATION_ROWS]
+    batches = (normalize(card.input, typical[rows[start : start + 4]]) for start in range(0, len(rows), 4))
+    logging.disable(logging.WARNING)  # it gives its advice to the root logger
+    try:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            source, fused, result = (Path(folder, f"{name}.onnx") for name in ("source", "fused", "result"))
+            onnx.save(graph, source)
+            quantization.quant_pre_process(source, fused, skip_symbolic_shape=True)
+            quantization.quantize_static(
+                fused,
+                result,
+                _Batches(graph.graph.input[0].name, batches),
+                per_channel=True,
+                reduce_range=True,  # 7-bit weights cannot saturate on x86 without VNNI, so one file serves everywhere
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+                # Logits stay floats: rounded to 256 levels, close classes would tie.
+                extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if _one_dense(graph) else []},
+            )
+            return onnx.load(result)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _one_dense(graph: onnx.ModelProto) -> bool:
+    return sum(node.op_type in ("Gemm", "MatMul") for node in graph.graph.node) == 1
+
+
+def _speed_up(original: Model, twin: Model, batch: Floats) -> float:
+    """Taking turns, and by CPU time, so that other work on the machine does not decide."""
+    seconds = np.empty((7, 2))
+    for turn in seconds:
+        for side, model in enumerate((original, twin)):
+            started = time.thread_time()
+            model.run(batch)
+            turn[side] = time.thread_time() - started
+    return float(seconds[:, 0].min() / seconds[:, 1].min())
+
+
+def _losses(original: Model, twin: Model, check: Examples, labelled: bool) -> Doubles:
+    """The accuracy lost on each input. Without labels, the float32 model's probabilities stand in for the truth."""
+    before, after = measure(original, check), measure(twin, check)
+    if labelled:
+        return np.asarray((before.answers == before.targets) * 1.0 - (after.answers == after.targets))
+    return np.asarray(before.confidence - before.probabilities[np.arange(len(after.answers)), after.answers])

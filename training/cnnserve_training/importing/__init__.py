@@ -1,0 +1,1 @@
+"""Models from elsewhere: timm backbones and any ONNX classifier."""

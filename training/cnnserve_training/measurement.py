@@ -1,0 +1,74 @@
+"""A model file's answers on labelled examples, through the serving code."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from cnnserve.card import Card, ClassQuality, Quality
+from cnnserve.runtime.model import Model
+from cnnserve.runtime.scores import Doubles, Scores, logits_of
+from cnnserve_training.data.dataset import Integers
+from cnnserve_training.data.examples import Examples
+
+_BINS = 15
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One row for each input: the windows of a long signal are averaged, as in an answer."""
+
+    card: Card
+    examples: Examples
+    first_rows: Integers
+    probabilities: Doubles
+
+    @cached_property
+    def targets(self) -> Integers:
+        return self.examples.targets[self.first_rows]
+
+    @cached_property
+    def answers(self) -> Integers:
+        return np.asarray(self.probabilities.argmax(axis=1))
+
+    @cached_property
+    def confidence(self) -> Doubles:
+        return np.asarray(self.probabilities.max(axis=1))
+
+    def reliability(self) -> list[tuple[int, float, float]]:
+        """For each band of confidence that has any: its count, mean confidence and accuracy."""
+        bands = np.minimum(self.confidence * _BINS, _BINS - 1).astype(int)
+        members = (bands == band for band in np.unique(bands))
+        right = self.answers == self.targets
+        return [(int(own.sum()), float(self.confidence[own].mean()), float(right[own].mean())) for own in members]
+
+    def quality(self, split: Literal["test", "validation"]) -> Quality:
+        right, size = self.answers == self.targets, len(self.card.labels)
+        actual, answered, hits = (
+            np.bincount(each, minlength=size).tolist() for each in (self.targets, self.answers, self.targets[right])
+        )
+        return Quality(
+            split=split,
+            count=len(right),
+            accuracy=round(right.mean(), 6),
+            calibration_error=round(
+                sum(count * abs(sure - true) for count, sure, true in self.reliability()) / len(right), 6
+            ),
+            uncertain_share=round((self.confidence < self.card.calibration.uncertain_below).mean(), 6),
+            classes=[
+                ClassQuality(count=count, precision=_share(hit, said), recall=_share(hit, count))
+                for count, said, hit in zip(actual, answered, hits, strict=True)
+            ],
+        )
+
+
+def measure(model: Model, examples: Examples) -> Measurement:
+    card = model.require_card()
+    by_row = Scores([logits_of(model, examples.raw)], card).probabilities
+    _, first_rows, counts = np.unique(examples.owners, return_index=True, return_counts=True)
+    return Measurement(card, examples, first_rows, np.add.reduceat(by_row, first_rows) / counts[:, np.newaxis])
+
+
+def _share(part: int, whole: int) -> float | None:
+    return round(part / whole, 6) if whole else None

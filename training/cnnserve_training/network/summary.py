@@ -1,0 +1,24 @@
+"""A network's layers with their output shapes, parameters and operations."""
+
+from typing import Any
+
+import torch
+
+from cnnserve.card import LayerSummary
+from cnnserve_training.network.builder import build_steps
+from cnnserve_training.recipe import Recipe, load_recipe
+
+
+def summarise(recipe: Recipe, classes: int) -> list[LayerSummary]:
+    with torch.device("meta"):  # shapes only: no weights are made
+        steps = build_steps(recipe.layers, recipe.input.shape, classes) if not recipe.pretrained else []
+    return [
+        LayerSummary(name=step.name, shape=step.shape, parameters=step.parameters, multiply_adds=step.multiply_adds)
+        for step in steps
+    ]
+
+
+def summarise_recipe(name: str) -> dict[str, Any]:
+    recipe = load_recipe(name)
+    layers = [layer.model_dump() for layer in summarise(recipe, recipe.classes)]
+    return recipe.model_dump(mode="json", include={"description", "input", "classes", "training"}) | {"layers": layers}

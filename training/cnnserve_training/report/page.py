@@ -1,0 +1,82 @@
+"""One HTML file with everything in it, to mail or archive."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from PIL import Image
+
+from cnnserve.explain.picture import data_url, draw_input, plot, stretched
+from cnnserve.files import write_atomically
+from cnnserve_training.data.dataset import Dataset
+from cnnserve_training.history import Epoch
+from cnnserve_training.measurement import Measurement
+from cnnserve_training.report.summary import class_rows, overall_rows
+
+_MOST_CONFUSED, _MOST_MISTAKES, _MOST_FILTERS = 24, 24, 64
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+)
+
+
+def write_report(
+    path: Path,
+    name: str,
+    dataset: Dataset,
+    split: str,
+    measurements: list[Measurement],
+    history: list[Epoch],
+    filters: NDArray[Any] | None,
+) -> None:
+    served = measurements[-1]
+    page = _TEMPLATES.get_template("page.html.j2").render(
+        name=name,
+        card=served.card,
+        dataset=dataset,
+        overall=overall_rows(split, measurements),
+        changed=int((measurements[0].answers != served.answers).sum()) if len(measurements) > 1 else None,
+        classes=class_rows(served, 200),
+        history=history,
+        reliability=served.reliability(),
+        confusion=_confusion(served),
+        mistakes=_mistakes(served),
+        filters=[] if filters is None else [data_url(_draw_filter(each)) for each in filters[:_MOST_FILTERS]],
+    )
+    write_atomically(path, page.encode(errors="replace"))
+
+
+def first_filters(graph: onnx.ModelProto) -> NDArray[Any] | None:
+    weights = {each.name: each for each in graph.graph.initializer}
+    first = next((node.input[1] for node in graph.graph.node if node.op_type == "Conv"), None)
+    return onnx.numpy_helper.to_array(weights[first]) if first in weights else None
+
+
+def _draw_filter(weights: NDArray[Any]) -> Image.Image:
+    if weights.ndim == 2:
+        return plot(weights, (48, 48))
+    return Image.fromarray(stretched(weights.transpose(1, 2, 0) if len(weights) == 3 else weights[0]))
+
+
+def _confusion(found: Measurement) -> dict[str, Any]:
+    """Of many classes, those in the most mistakes."""
+    size, wrong = len(found.card.labels), found.answers != found.targets
+    involved = np.bincount(np.concatenate([found.targets[wrong], found.answers[wrong]]), minlength=size)
+    shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CONFUSED])
+    counts = [np.bincount(found.answers[found.targets == index], minlength=size)[shown].tolist() for index in shown]
+    return {"labels": [found.card.labels[index] for index in shown], "counts": counts, "partial": size > len(shown)}
+
+
+def _mistakes(found: Measurement) -> list[dict[str, Any]]:
+    wrong, labels = np.flatnonzero(found.answers != found.targets), found.card.labels
+    mistakes = []
+    for index in wrong[np.argsort(-found.confidence[wrong])][:_MOST_MISTAKES]:
+        picture = draw_input(found.card.input, found.examples.raw[found.first_rows[index]])
+        picture.thumbnail((192, 128))
+        answer, truth = labels[found.answers[index]], labels[found.targets[index]]
+        mistakes.append(
+            {"picture": data_url(picture), "answer": answer, "truth": truth, "confidence": found.confidence[index]}
+        )
+    return mistakes
