@@ -44,12 +44,18 @@ class FeatureMaps(BaseModel):
     png: str = Field(description="A data URL.")
 
 
+class Overview(BaseModel):
+    samples: int = Field(description="The signal's length, in the caller's own samples.")
+    traces: list[list[float]] = Field(description="Evenly spaced points to plot, by channel.")
+
+
 class Explained(Result):
     explained: Prediction = Field(description="The class that `heat` is about.")
     window: int = Field(description="Which of `windows` is explained; 0 for an image.")
     heat: list[list[float]] | list[float] = Field(description="0 to 1, at each pixel or sample of the model's input.")
     input: str | list[list[float]] = Field(description="As the model saw it: a PNG data URL, or samples by channel.")
     feature_maps: list[FeatureMaps]
+    overview: Overview | None = Field(None, description="For a signal with `windows`.")
 
 
 class Explanation(BaseModel):

@@ -15,6 +15,8 @@ from cnnserve.inputs.prepared import Prepared
 from cnnserve.runtime.model import Model
 from cnnserve.runtime.scores import Result, Scores, logits_of
 
+_MOST_TRACES, _MOST_POINTS = 4, 30_000
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -40,4 +42,16 @@ def explain(model: Model, run: Run, prepared: Prepared, top_k: int, window: int 
     seen = np.asarray(prepared.rows[window : window + 1])
     row = normalize(card.input, seen)[0]
     heat = occlusion_heat(row, target, run, model.row_seconds, model.batch_rows)
+    if prepared.spans and prepared.whole is not None:
+        result["overview"] = {"samples": prepared.spans.samples, "traces": _thinned(prepared.whole[:_MOST_TRACES])}
     return Explanation(result | {"explained": explained, "window": window}, seen[0], heat, feature_maps(model, row))
+
+
+def _thinned(traces: Floats) -> list[list[float]]:
+    """For plotting: the lowest and highest value of each short stretch, so that no spike is lost."""
+    if traces.shape[1] > _MOST_POINTS:
+        starts = np.linspace(0, traces.shape[1], _MOST_POINTS // 2, endpoint=False).astype(int)
+        extremes = [extreme.reduceat(traces, starts, axis=1) for extreme in (np.minimum, np.maximum)]
+        traces = np.stack(extremes, axis=2).reshape(len(traces), -1)
+    thinned: list[list[float]] = traces.tolist()
+    return thinned

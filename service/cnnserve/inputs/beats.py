@@ -38,8 +38,8 @@ def cut_beats(spec: BeatInput, values: Floats, rate: float, limits: Limits, peak
         raise BadInputError(f"only {len(found)} heartbeats were found: check the lead and `sample_rate`")
     require_within(len(found), limits.max_windows, "beats", "max_windows")
     starts, ends, centres = (in_callers_samples(found + by, stretch, samples) for by in (-spec.before, spec.after, 0))
-    spans = Spans(starts, ends, centres.clip(max=samples - 1))
-    return Prepared(_rows(spec, lead, found.clip(0, len(lead) - 1)), spans, rate)
+    spans = Spans(starts, ends, samples, centres.clip(max=samples - 1))
+    return Prepared(_rows(spec, lead, found.clip(0, len(lead) - 1)), spans, rate, whole=lead[np.newaxis])
 
 
 def _detect(lead: Floats, rate: float) -> Positions:

@@ -11,6 +11,8 @@ from cnnserve.inputs.ink import WORKING_SIDE, frame_ink
 
 # pic-scale's bicubic and Lanczos filters are Pillow's, several times quicker. Its bilinear is another filter.
 _QUICK_FILTERS = {"bicubic": pic_scale.Resampling.BICUBIC, "lanczos": pic_scale.Resampling.LANCZOS}
+# Averaging blocks first is quicker and, down to this many times the target's size, changes next to nothing.
+_REDUCING_GAP = 4
 
 
 def least_side(spec: ImageInput) -> int:
@@ -64,11 +66,8 @@ def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
 def _resize(image: Image.Image, size: tuple[int, int], spec: ImageInput) -> Image.Image:
     if image.size == size:
         return image
-    # Averaging blocks first is quicker and, this far above the target, changes next to nothing.
-    blocks = max(1, image.width // (4 * size[0])), max(1, image.height // (4 * size[1]))
-    if blocks != (1, 1):
-        image = image.reduce(blocks)
-    if spec.interpolation in _QUICK_FILTERS and image.width > size[0] and image.height > size[1]:
+    shrink = min(image.width / size[0], image.height / size[1])
+    if spec.interpolation in _QUICK_FILTERS and 1 < shrink < 2 * _REDUCING_GAP:
         resized: Image.Image = pic_scale.resize(image, size, _QUICK_FILTERS[spec.interpolation])
         return resized
-    return image.resize(size, Image.Resampling[spec.interpolation.upper()])
+    return image.resize(size, Image.Resampling[spec.interpolation.upper()], reducing_gap=_REDUCING_GAP)

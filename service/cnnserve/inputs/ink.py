@@ -13,7 +13,7 @@ from cnnserve.inputs.images import Pixels
 WORKING_SIDE = 400
 _BOX_SHARE = 20 / 28
 _LEAST_CONTRAST = 16  # grey levels
-_LEAST_STROKE = 0.09  # of the character's size; nine MNIST digits in ten are bolder
+_LEAST_STROKE = 0.09  # of the character's size: about two pixels in the box
 
 
 def frame_ink(image: Image.Image, spec: ImageInput) -> Pixels:

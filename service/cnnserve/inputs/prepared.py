@@ -35,6 +35,7 @@ class Spans:
 
     starts: Positions
     ends: Positions
+    samples: int
     peaks: Positions | None = None
 
 
@@ -44,7 +45,8 @@ class Prepared:
     spans: Spans | None = None
     sample_rate: float | None = None  # the rate that the signal was taken to have
     blank: bool = False
+    whole: NDArray[Any] | None = None  # a long signal at the model's rate, channels first
 
     def release(self) -> None:
         """Frees the rows once they are on their way to the network, keeping their count."""
-        self.rows = np.empty((len(self.rows), 0))
+        self.rows, self.whole = np.empty((len(self.rows), 0)), None

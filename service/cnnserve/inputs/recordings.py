@@ -38,9 +38,9 @@ def read_recording(path: Path, column: str | None, channels: int | None) -> Sign
 def _read_wfdb(path: Path, column: str | None, channels: int | None) -> Signal:
     import wfdb
 
-    record = wfdb.rdrecord(str(path.absolute().with_suffix("")), return_res=32)
-    chosen = choose_columns({number: name or "" for number, name in enumerate(record.sig_name)}, column, channels)
-    return Signal(record.p_signal.T[chosen], record.fs)
+    record = wfdb.read_record(path.absolute().with_suffix(""), layout="uniform", resolution=32)
+    names = {number: each.logical.name or "" for number, each in enumerate(record.metadata.channels)}
+    return Signal(record.signals.values.T[choose_columns(names, column, channels)], record.metadata.fs)
 
 
 def _read_edf(path: Path, column: str | None, channels: int | None) -> Signal:

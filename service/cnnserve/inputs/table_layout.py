@@ -73,6 +73,8 @@ def find_layout(text: str) -> Layout:
     first = next(index for index, row in enumerate(rows) if _is_data(row, numeric, len(example)))
     if first == 0 and len(rows) > 1 and _counts_columns(rows[0], example, numeric):
         first = 1
+    elif first > 1 and len(rows[first - 2]) == len(example) and _is_mistyped(rows[first - 1], len(example)):
+        first -= 1
     names, units = _header(rows[:first], len(example))
     if not names:
         names = _commented_header(text[: head[first][0]], layout, len(example))
@@ -120,6 +122,11 @@ def _is_data(row: list[str], numeric: list[int], width: int) -> bool:
     if not filled:
         return row == [""] and width == 1
     return all(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell) for cell in filled)
+
+
+def _is_mistyped(row: list[str], width: int) -> bool:
+    """A first row of data with a slip in it must be reported, not taken for a header."""
+    return len(row) == width and all(re.match(r"[-+]?\.?\d", cell) for cell in row)
 
 
 def _counts_columns(row: list[str], example: list[str], numeric: list[int]) -> bool:

@@ -49,7 +49,7 @@ def find_heartbeats(folder: Path) -> Dataset | None:
 def read_beats(header: Path) -> Beats:
     import wfdb  # slow to import
 
-    notes = wfdb.rdann(str(header.absolute().with_suffix("")), "atr")
+    notes = wfdb.read_annotations(header.absolute().with_suffix(""), annotator="atr")
     beats = [
         (sample, _CLASS_OF[symbol])
         for sample, symbol in zip(notes.sample, notes.symbol, strict=True)

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+.PHONY: serve test lint benchmark constraints
+
+# Two environments, so that serving never waits for torch.
+.venv-serve/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	touch $@
+
+serve: .venv-serve/installed
+	exec .venv-serve/bin/cnnserve serve $(ARGS)
+
+test: .venv/installed
+	.venv/bin/pytest $(ARGS)
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+
+benchmark: .venv/installed
+	.venv/bin/python -m benchmarks.compare --data $(or $(DATA),$(error give DATA=folder)) $(ARGS)
+
+# Pins what .venv holds. torch pins its own CUDA libraries, which differ by platform.
+constraints:
+	.venv/bin/pip list --format freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton=|pip=|setuptools=)' > constraints.txt

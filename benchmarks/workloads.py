@@ -1,0 +1,93 @@
+"""The four workloads: their models, and bodies with the answers that are right for them."""
+
+import io
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.contenders import WORK
+from cnnserve.inputs.options import DEFAULT_OPTIONS
+from cnnserve.inputs.prepare import prepare
+from cnnserve.limits import Limits
+from cnnserve.runtime.model import find_model, open_model
+from cnnserve.runtime.scores import logits_of
+from cnnserve.runtime.session import Placement
+from cnnserve_training.data.published import find_idx
+
+NAMES = ("digit", "signal", "photo", "phone")
+_CLEAR_MARGIN = 2  # in logits: bodies are used only if any sound preprocessing must give the same class
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    model: Path
+    bodies: list[tuple[bytes, int]]
+    connections: int
+
+
+def model_file(name: str, data: Path) -> Path:
+    """Made on first use."""
+    makers = {
+        "lenet5": ["train", "lenet5", "--data", data],
+        "resnet18": ["import", "timm/resnet18.a1_in1k", "--calibrate", data / "photos/train"],
+        "alexnet": ["train", "alexnet", "--data", data / "photos", "--epochs", "1"],
+    }
+    if name not in makers:
+        return find_model(name)
+    if not (path := WORK / "models" / f"{name}.onnx").exists():
+        subprocess.run([sys.executable, "-m", "cnnserve", *makers[name], "--out", path], check=True, stdout=sys.stderr)
+    return path
+
+
+def encoded(image: Image.Image, kind: str, **options: object) -> bytes:
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def digits(data: Path) -> Iterator[bytes]:
+    dataset = find_idx(data / "mnist")
+    assert dataset, f"{data / 'mnist'} holds no IDX files"
+    return (encoded(Image.fromarray(pixels), "PNG") for pixels in dataset.parts["test"].items)
+
+
+def signals() -> Iterator[bytes]:
+    random = np.random.default_rng(0)
+    for number in range(1000):
+        yield json.dumps({"signal": random.uniform(0, 20 if number % 2 else 1, 2048).round(4).tolist()}).encode()
+
+
+def photos(data: Path) -> Iterator[bytes]:
+    files = sorted((data / "imagenet-sample").glob("*.JPEG"))
+    return (file.read_bytes() for file in files if Image.open(file).size == (500, 375))
+
+
+def phone_photo(photo: bytes) -> bytes:
+    """Enlarged to 12 megapixels, with the sensor noise that makes a real one about 3 MB."""
+    pixels = np.asarray(Image.open(io.BytesIO(photo)).convert("RGB").resize((4000, 3000), Image.Resampling.BICUBIC))
+    grain = 3 * np.random.default_rng(0).standard_normal((3000, 4000, 1), np.float32)
+    return encoded(Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)), "JPEG", quality=92)
+
+
+def workload(name: str, data: Path) -> Workload:
+    path = model_file({"digit": "lenet5", "signal": "amplitude"}.get(name, "resnet18"), data)
+    model = open_model(str(path), Placement(precision="float32"))
+
+    def answered(bodies: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
+        for body in bodies:
+            source = np.array(json.loads(body)["signal"]) if name == "signal" else body
+            logits = logits_of(model, prepare(model.require_card().input, source, DEFAULT_OPTIONS, Limits()).rows)[0]
+            if np.diff(np.sort(logits)[-2:])[0] > _CLEAR_MARGIN:
+                yield body, int(logits.argmax())
+
+    bodies = digits(data) if name == "digit" else signals() if name == "signal" else photos(data)
+    if name == "phone":
+        return Workload(name, path, list(islice(answered(phone_photo(body) for body, _ in answered(bodies)), 4)), 8)
+    return Workload(name, path, list(islice(answered(bodies), 24 if name == "photo" else 64)), 32)
