@@ -52,7 +52,9 @@ def _entered(stack: ExitStack, name: str, server: Server, cases: list[Case], bat
 
 
 def _ours(stack: ExitStack, load: Workload, name: str, *options: str) -> Entry:
-    cases: list[Case] = [(Request(f"/v1/models/{load.model.stem}/predict", body), answer) for body, answer in load.bodies]
+    cases: list[Case] = [
+        (Request(f"/v1/models/{load.model.stem}/predict", body), answer) for body, answer in load.bodies
+    ]
     return _entered(stack, name, start_cnnserve(load.model, *options), cases)
 
 
@@ -75,11 +77,17 @@ def _at_its_best(stack: ExitStack, load: Workload, peer: Peer, seconds: int) -> 
 
 def compare(load: Workload, peers: list[Peer], rounds: int, seconds: int) -> list[Entry]:
     with ExitStack() as stack:
-        trials = sorted(((*_at_its_best(stack, load, peer, seconds), peer) for peer in peers), key=lambda each: -each[0])
-        pairs = [(ours := _ours(stack, load, "cnnserve"), ours)] + [(best, unbatched) for _, best, unbatched, _ in trials]
+        trials = sorted(
+            ((*_at_its_best(stack, load, peer, seconds), peer) for peer in peers), key=lambda each: -each[0]
+        )
+        pairs = [(ours := _ours(stack, load, "cnnserve"), ours)] + [
+            (best, unbatched) for _, best, unbatched, _ in trials
+        ]
         if int8_path(load.model).exists():
             extra = [_peer(stack, load, peer, best.batch, int8=True) for _, best, _, peer in trials[:_PEERS_GIVEN_INT8]]
-            pairs += [(each, each) for each in (_ours(stack, load, "cnnserve, float32", "--precision", "float32"), *extra)]
+            pairs += [
+                (each, each) for each in (_ours(stack, load, "cnnserve, float32", "--precision", "float32"), *extra)
+            ]
         for _ in range(rounds):
             for entry, unbatched in pairs:
                 entry.rates.append(entry.throughput(load.connections, seconds))
@@ -102,7 +110,11 @@ def _report(name: str, entries: list[Entry]) -> None:
 
     for each in entries:
         spread = f"{number(min(each.rates))} to {number(max(each.rates))}"
-        cells = [name, each.name + (f" (batches of {each.batch})" if each.batch > 1 else ""), f"{number(each.rate)} ({spread})"]
+        cells = [
+            name,
+            each.name + (f" (batches of {each.batch})" if each.batch > 1 else ""),
+            f"{number(each.rate)} ({spread})",
+        ]
         cells += [f"{each.rate / best_peer(entries).rate:.2f}", number(statistics.median(each.lone_ms))]
         cells += [number(each.p99_ms) if each.p99_ms else "-", f"{each.start_seconds:.1f}", f"{each.megabytes:.0f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
@@ -121,7 +133,11 @@ def main() -> None:
     loads = [workload(name, options.data.resolve()) for name in options.workloads]
     peers = [peer for peer in PEERS if not options.peers or peer.name in options.peers]
     os.sched_setaffinity(0, {LOAD_CPU})
-    print("| workload | server | requests a second | to best peer | lone ms | p99 ms | start s | MB |\n" + "| --- " * 8 + "|")
+    print(
+        "| workload | server | requests a second | to best peer | lone ms | p99 ms | start s | MB |\n"
+        + "| --- " * 8
+        + "|"
+    )
     results = {}
     for load in loads:
         results[load.name] = compare(load, peers, options.rounds, options.seconds * (2 if load.name == "phone" else 1))
@@ -129,7 +145,9 @@ def main() -> None:
     ratios = [entries[0].rate / best_peer(entries).rate for entries in results.values()]
     print(f"\nGeometric mean against the best peer: {statistics.geometric_mean(ratios):.2f}")
     if options.chart:
-        write_chart(options.chart, {name: {each.name: each.rate for each in entries} for name, entries in results.items()})
+        write_chart(
+            options.chart, {name: {each.name: each.rate for each in entries} for name, entries in results.items()}
+        )
 
 
 if __name__ == "__main__":

@@ -84,7 +84,9 @@ PEERS = [
     Peer(
         "LitServe",
         ("litserve",),
-        lambda body, signal: Request("/predict", body, _JSON) if signal else as_json("/predict", {"image": _text(body)}),
+        lambda body, signal: (
+            Request("/predict", body, _JSON) if signal else as_json("/predict", {"image": _text(body)})
+        ),
     ),
     Peer("BentoML", ("bentoml",), _bentoml),
 ]

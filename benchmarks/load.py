@@ -48,7 +48,9 @@ def closed_loop(port: int, cases: Sequence[Case], connections: int, seconds: int
     return Run(int(right), right / duration, median)
 
 
-def fixed_rate(port: int, cases: Sequence[Case], rate: float, seconds: float, most_open: int = 900) -> tuple[Counter[int], float]:
+def fixed_rate(
+    port: int, cases: Sequence[Case], rate: float, seconds: float, most_open: int = 900
+) -> tuple[Counter[int], float]:
     """The count of each status, and the 99th percentile of the 200s in ms, timed from when each request was due."""
     wires = [on_the_wire(request) for request, _ in cases]
     statuses: Counter[int] = Counter()

@@ -16,7 +16,12 @@ import psutil
 from benchmarks.contenders import PEERS_FOLDER, WORK, Request
 
 SERVER_CPU, LOAD_CPU = sorted(os.sched_getaffinity(0))[:2]
-_QUIET = {"ORT_DISABLE_TELEMETRY": "1", "BENTOML_DO_NOT_TRACK": "true", "DO_NOT_TRACK": "1", "OTEL_SDK_DISABLED": "true"}
+_QUIET = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "BENTOML_DO_NOT_TRACK": "true",
+    "DO_NOT_TRACK": "1",
+    "OTEL_SDK_DISABLED": "true",
+}
 
 
 def free_port() -> int:

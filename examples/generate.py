@@ -25,7 +25,9 @@ def ecg() -> None:
     usual = [(-0.17, 0.025, 0.12), (-0.025, 0.008, -0.12), (0, 0.011, 1.1), (0.028, 0.01, -0.25), (0.27, 0.05, 0.28)]
     wide = [(0, 0.035, 1.5), (0.08, 0.03, -0.5), (0.28, 0.07, -0.55)]
     beats = [(0.6 + 0.8 * n - 0.3, wide) if n == 7 else (0.6 + 0.8 * n, usual) for n in range(14)]
-    lead = sum(size * np.exp(-(((times - at - delay) / width) ** 2) / 2) for at, waves in beats for delay, width, size in waves)
+    lead = sum(
+        size * np.exp(-(((times - at - delay) / width) ** 2) / 2) for at, waves in beats for delay, width, size in waves
+    )
     lead += np.random.default_rng(7).normal(0, 0.008, len(times))
     np.savetxt(HERE / "ecg.csv", np.column_stack([times, lead]), "%.3f", ",", header="time (s),lead (mV)", comments="")
 

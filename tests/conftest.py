@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 import cnnserve  # noqa: F401  (turns ONNX Runtime's telemetry off)
 from tests.support.server import Server
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -39,5 +39,7 @@ def from_file(content: bytes) -> np.ndarray:
         return ((np.asarray(image.convert("L"), np.float32) / 255 - 0.1307) / 0.3081)[np.newaxis]
     width, height = (235 * side // min(image.size) for side in image.size)
     left, top = round((width - 224) / 2), round((height - 224) / 2)
-    image = image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC).crop((left, top, left + 224, top + 224))
+    image = (
+        image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC).crop((left, top, left + 224, top + 224))
+    )
     return ((np.asarray(image, np.float32) / 255 - _MEAN) / _STD).transpose(2, 0, 1)

@@ -11,7 +11,9 @@ class Api(litserve.LitAPI):
         self._classify = Classifier()
 
     def decode_request(self, request: Any) -> np.ndarray:
-        return from_samples(request["signal"]) if WORKLOAD == "signal" else from_file(base64.b64decode(request["image"]))
+        return (
+            from_samples(request["signal"]) if WORKLOAD == "signal" else from_file(base64.b64decode(request["image"]))
+        )
 
     def batch(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
         return inputs

@@ -26,7 +26,9 @@ class Model(MLModel):
 
 async def main() -> None:
     # With no parallel workers the model runs in the server's own process, which is quickest on one core.
-    settings = Settings(host="127.0.0.1", http_port=PORT, grpc_port=0, metrics_endpoint=None, parallel_workers=0, debug=False)
+    settings = Settings(
+        host="127.0.0.1", http_port=PORT, grpc_port=0, metrics_endpoint=None, parallel_workers=0, debug=False
+    )
     batching = {"max_batch_size": BATCH, "max_batch_time": WAIT_MS / 1000} if BATCH > 1 else {}
     await MLServer(settings).start([ModelSettings(name="model", implementation=Model, **batching)])
 

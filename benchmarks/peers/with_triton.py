@@ -14,7 +14,11 @@ def infer(data: np.ndarray) -> dict[str, np.ndarray]:
 
 
 if __name__ == "__main__":
-    source = Tensor(name="data", dtype=np.float32, shape=(2048,)) if WORKLOAD == "signal" else Tensor(name="data", dtype=object, shape=(1,))
+    source = (
+        Tensor(name="data", dtype=np.float32, shape=(2048,))
+        if WORKLOAD == "signal"
+        else Tensor(name="data", dtype=object, shape=(1,))
+    )
     batcher = DynamicBatcher(max_queue_delay_microseconds=1000 * WAIT_MS if BATCH > 1 else 0)
     config = TritonConfig(http_address="127.0.0.1", http_port=PORT, allow_grpc=False, allow_metrics=False)
     with Triton(config=config) as triton:

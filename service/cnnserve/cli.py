@@ -136,7 +136,7 @@ def _parser() -> argparse.ArgumentParser:
 def _add_setting(add: Callable[..., object], setting: Field[Any]) -> None:
     about = dict(setting.metadata)
     kind = next(iter(get_args(setting.type)), setting.type)
-    given = os.environ.get(f"CNNSERVE_{setting.name.upper()}")
+    given: Any = os.environ.get(f"CNNSERVE_{setting.name.upper()}")
     if given is None or given.startswith("tcp://"):  # Kubernetes sets CNNSERVE_PORT so, for a Service of that name
         given = setting.default
     if kind is bool:

@@ -15,11 +15,25 @@ def keyed():
 
 
 def test_the_key_guards_all_but_probes_metrics_and_pages(keyed):
-    for path in ("/", "/docs", "/openapi.json", "/playground/main.js", "/metrics", "/health/live", "/health/ready", "/v2/health/ready"):
+    for path in (
+        "/",
+        "/docs",
+        "/openapi.json",
+        "/playground/main.js",
+        "/metrics",
+        "/health/live",
+        "/health/ready",
+        "/v2/health/ready",
+    ):
         assert keyed.client.get(path).status_code == 200, path
     for path in ("/v1/models", "/v1/models/mnist", "/v2", "/v2/models/mnist/config", "/v2/models/stats", "/nope"):
         assert keyed.client.get(path).status_code == 401, path
-    for path in ("/v1/models/mnist/predict", "/v1/models/mnist/explain", "/v2/models/mnist/infer", "/v2/repository/index"):
+    for path in (
+        "/v1/models/mnist/predict",
+        "/v1/models/mnist/explain",
+        "/v2/models/mnist/infer",
+        "/v2/repository/index",
+    ):
         assert keyed.client.post(path).status_code == 401, path
 
 
@@ -39,7 +53,9 @@ def test_ways_to_send_the_key(keyed, headers, status):
 
 
 def test_logs_carry_the_request_id_and_no_payload_or_key(keyed):
-    response = keyed.predict("amplitude", b"1\n2\nconfidential\n3\n", headers={"X-API-Key": "s3cret", "X-Request-ID": "trace-1"})
+    response = keyed.predict(
+        "amplitude", b"1\n2\nconfidential\n3\n", headers={"X-API-Key": "s3cret", "X-Request-ID": "trace-1"}
+    )
     assert ("confidential" in response.text, response.headers["x-request-id"]) == (True, "trace-1")
     [entry] = eventually(lambda: [each for each in keyed.logged("request") if each["request_id"] == "trace-1"])
     assert (entry["status"], entry["code"]) == (422, "bad_input")
@@ -51,8 +67,14 @@ def test_logs_carry_the_request_id_and_no_payload_or_key(keyed):
 
 def test_cors_is_off_unless_configured(server, keyed):
     def allowed(running, origin):
-        asking = {"Origin": origin, "Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "x-api-key"}
-        return running.client.options("/v1/models/mnist/predict", headers=asking).headers.get("access-control-allow-origin")
+        asking = {
+            "Origin": origin,
+            "Access-Control-Request-Method": "POST",
+            "Access-Control-Request-Headers": "x-api-key",
+        }
+        return running.client.options("/v1/models/mnist/predict", headers=asking).headers.get(
+            "access-control-allow-origin"
+        )
 
     assert allowed(keyed, "https://app.example") == "https://app.example"
     assert allowed(keyed, "https://other.example") is None
@@ -62,7 +84,23 @@ def test_cors_is_off_unless_configured(server, keyed):
 def test_tls(tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
     names = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([program("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", key, "-out", certificate, *names], check=True, capture_output=True)
+    subprocess.run(
+        [
+            program("openssl"),
+            "req",
+            "-x509",
+            "-newkey",
+            "ed25519",
+            "-nodes",
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+            *names,
+        ],
+        check=True,
+        capture_output=True,
+    )
     with Server(tls_cert=certificate, tls_key=key, verify=ssl.create_default_context(cafile=certificate)) as server:
         assert server.url.startswith("https://")
         assert server.result("mnist", DIGIT)["label"] == "7"

@@ -38,7 +38,10 @@ def test_hiding_the_hottest_region_hurts_more_than_hiding_a_random_one():
         framed = prepared(model.card.input, printed(digit))
         found = explain(model, model.logits, framed, 1, None)
         inked = np.argwhere(framed.rows[0, 0] > 128)  # a random place on the paper would be too easy to beat
-        for drops, places in ((hottest, [np.unravel_index(found.heat.argmax(), (28, 28))]), (elsewhere, random.choice(inked, 10))):
+        for drops, places in (
+            (hottest, [np.unravel_index(found.heat.argmax(), (28, 28))]),
+            (elsewhere, random.choice(inked, 10)),
+        ):
             for row, column in places:
                 hidden = framed.rows.copy()
                 hidden[..., max(0, row - 4) : row + 5, max(0, column - 4) : column + 5] = 0

@@ -66,14 +66,19 @@ def test_every_body_form(server, request_):
 def test_results_keep_their_order(server, count):
     pictures = {digit: printed(digit) for digit in (2, 3, 5)}
     digits = np.random.default_rng(0).choice([2, 3, 5], count).tolist()
-    assert labels(server.predict("mnist", files=[("f", ("", pictures[digit])) for digit in digits])) == [*map(str, digits)]
+    assert labels(server.predict("mnist", files=[("f", ("", pictures[digit])) for digit in digits])) == [
+        *map(str, digits)
+    ]
 
 
 def test_signals(server):
     assert labels(server.predict("amplitude", SIGNAL)) == ["high"]
     assert labels(server.predict("amplitude", json={"signal": QUIET.tolist()})) == ["low"]
     assert labels(server.predict("amplitude", json={"signals": [LOUD.tolist(), QUIET.tolist()]})) == ["high", "low"]
-    assert labels(server.predict("amplitude", files={"a": npy(QUIET), "b": json.dumps(LOUD.tolist())})) == ["low", "high"]
+    assert labels(server.predict("amplitude", files={"a": npy(QUIET), "b": json.dumps(LOUD.tolist())})) == [
+        "low",
+        "high",
+    ]
 
 
 @pytest.mark.parametrize("repeats", [1, 300])
@@ -108,7 +113,10 @@ def test_ecg_beats_in_any_unit_and_polarity(server):
 @pytest.mark.parametrize("shade", [0, 128, 255])
 def test_a_blank_image_is_not_a_confident_digit(server, shade):
     grain = np.random.default_rng(0).normal(0, 2, (90, 90))
-    for content in (save(np.full((28, 28), shade, np.uint8), "PNG"), save((shade + grain).clip(0, 255).astype(np.uint8), "JPEG")):
+    for content in (
+        save(np.full((28, 28), shade, np.uint8), "PNG"),
+        save((shade + grain).clip(0, 255).astype(np.uint8), "JPEG"),
+    ):
         result = server.result("mnist", content)
         assert (result["uncertain"], result["probability"]) == (True, 0.1)
 
@@ -124,11 +132,29 @@ def test_a_blank_image_is_not_a_confident_digit(server, shade):
         ("mnist", {"content": b'{"image": '}, 400, "bad_request", "not valid JSON"),
         ("mnist", {"json": {"picture": BASE64}}, 400, "bad_request", "one of the keys"),
         ("mnist", {"json": {"images": []}}, 400, "bad_request", "at least one"),
-        ("mnist", {"content": b"--x\r\n", "headers": {"content-type": "multipart/form-data; boundary=x"}}, 400, "bad_request", "truncated"),
-        ("mnist", {"content": gzip.compress(DIGIT)[:-9], "headers": {"content-encoding": "gzip"}}, 400, "bad_request", "truncated"),
+        (
+            "mnist",
+            {"content": b"--x\r\n", "headers": {"content-type": "multipart/form-data; boundary=x"}},
+            400,
+            "bad_request",
+            "truncated",
+        ),
+        (
+            "mnist",
+            {"content": gzip.compress(DIGIT)[:-9], "headers": {"content-encoding": "gzip"}},
+            400,
+            "bad_request",
+            "truncated",
+        ),
         ("mnist", {"json": {"image": "http://127.0.0.1/a.png"}}, 422, "bad_input", "never fetched"),
         ("mnist", {"json": {"images": [BASE64, "%%%"]}}, 422, "bad_input", "images[1]: it is not valid base64"),
-        ("mnist", {"files": [("f", ("a.png", DIGIT)), ("f", ("b.png", DIGIT[:99]))]}, 422, "bad_input", "item 1 (b.png): this PNG"),
+        (
+            "mnist",
+            {"files": [("f", ("a.png", DIGIT)), ("f", ("b.png", DIGIT[:99]))]},
+            422,
+            "bad_input",
+            "item 1 (b.png): this PNG",
+        ),
         ("mnist", {"content": SIGNAL}, 415, "unsupported_format", "takes images"),
         ("amplitude", {"content": DIGIT}, 415, "unsupported_format", "takes signals"),
         ("amplitude", {"json": {"signal": [1, 2]}}, 422, "bad_input", "needs 2048"),
@@ -155,7 +181,9 @@ def test_one_callers_input_never_touches_anothers(server):
     bodies = [npy(QUIET), npy(LOUD), npy(np.tile([3e38, -3e38], 1024)), b"1,2,x"] * 50
     alone = {body: server.predict("amplitude", body) for body in set(bodies)}
     with ThreadPoolExecutor(32) as pool:
-        for body, response in zip(bodies, pool.map(lambda body: server.predict("amplitude", body), bodies), strict=True):
+        for body, response in zip(
+            bodies, pool.map(lambda body: server.predict("amplitude", body), bodies), strict=True
+        ):
             assert response.text == alone[body].text
             assert "NaN" not in response.text
             assert "null" not in response.text
@@ -164,7 +192,11 @@ def test_one_callers_input_never_touches_anothers(server):
 def test_a_body_is_counted_however_it_arrives():
     big = DIGIT + bytes(3_000_000)
     with Server(max_body_bytes=1_000_000) as server:
-        for request in ({"content": big}, {"content": iter([big])}, {"content": gzip.compress(big), "headers": {"content-encoding": "gzip"}}):
+        for request in (
+            {"content": big},
+            {"content": iter([big])},
+            {"content": gzip.compress(big), "headers": {"content-encoding": "gzip"}},
+        ):
             response = server.predict("mnist", **request)
             assert (response.status_code, "max_body_bytes" in response.text) == (413, True)
         assert labels(server.predict("mnist", big[:1_000_000])) == ["7"]
@@ -176,5 +208,7 @@ def test_models_health_and_loopback_only(server):
     assert entry in server.client.get("/v1/models").json()["models"]
     assert server.client.get("/health/live").json() == {"live": True}
     assert server.client.get("/health/ready").json() == {"ready": True}
-    listening = [each.laddr.ip for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"]
+    listening = [
+        each.laddr.ip for each in psutil.net_connections() if (each.pid, each.status) == (server.process.pid, "LISTEN")
+    ]
     assert listening == ["127.0.0.1"]

@@ -40,11 +40,17 @@ def client(server):
 def test_health_and_metadata(client):
     assert client.is_server_live() and client.is_server_ready() and client.is_model_ready("mnist", "1")
     assert not client.is_model_ready("nope")
-    assert {"binary_tensor_data", "classification", "model_repository"} <= set(client.get_server_metadata()["extensions"])
+    assert {"binary_tensor_data", "classification", "model_repository"} <= set(
+        client.get_server_metadata()["extensions"]
+    )
     metadata, config = client.get_model_metadata("mnist"), client.get_model_config("mnist", "1")
     assert metadata["inputs"] == [{"name": "input", "datatype": "FP32", "shape": [-1, 1, 28, 28]}]
     assert metadata["outputs"] == [{"name": "logits", "datatype": "FP32", "shape": [-1, 10]}]
-    assert (config["max_batch_size"], config["input"][0]["format"], config["input"][0]["dims"]) == (1024, "FORMAT_NCHW", [1, 28, 28])
+    assert (config["max_batch_size"], config["input"][0]["format"], config["input"][0]["dims"]) == (
+        1024,
+        "FORMAT_NCHW",
+        [1, 28, 28],
+    )
     assert {"name": "mnist", "version": "1", "state": "READY", "reason": ""} in client.get_model_repository_index()
 
 
@@ -54,34 +60,64 @@ def test_tensors_go_to_the_graph_as_they_are(client, binary, compression):
     batch = np.concatenate([SEVEN, -SEVEN] * 100)
     outputs = [triton.InferRequestedOutput("logits", binary)]
     options = {"request_compression_algorithm": compression, "response_compression_algorithm": compression}
-    result = client.infer("mnist", tensor(batch, binary=binary), outputs=outputs, request_id="r1", priority=1, timeout=10**6, **options)
+    result = client.infer(
+        "mnist", tensor(batch, binary=binary), outputs=outputs, request_id="r1", priority=1, timeout=10**6, **options
+    )
     np.testing.assert_allclose(result.as_numpy("logits"), MNIST.logits(batch), atol=1e-4)
     assert [result.get_response()[key] for key in ("id", "model_name", "model_version")] == ["r1", "mnist", "1"]
 
 
 def test_files_go_through_the_cards_preprocessing(server, client):
-    np.testing.assert_allclose(client.infer("mnist", tensor(np.array([DIGIT] * 2, object), "BYTES")).as_numpy("logits"), MNIST.logits(SEVEN).repeat(2, 0), atol=1e-4)
-    assert client.infer("amplitude", tensor(np.array([[SIGNAL]], object), "BYTES", binary=False)).as_numpy("logits").argmax() == 1
-    as_text = {"inputs": [{"name": "input", "shape": [1], "datatype": "BYTES", "data": [base64.b64encode(DIGIT).decode()]}]}
+    np.testing.assert_allclose(
+        client.infer("mnist", tensor(np.array([DIGIT] * 2, object), "BYTES")).as_numpy("logits"),
+        MNIST.logits(SEVEN).repeat(2, 0),
+        atol=1e-4,
+    )
+    assert (
+        client.infer("amplitude", tensor(np.array([[SIGNAL]], object), "BYTES", binary=False))
+        .as_numpy("logits")
+        .argmax()
+        == 1
+    )
+    as_text = {
+        "inputs": [{"name": "input", "shape": [1], "datatype": "BYTES", "data": [base64.b64encode(DIGIT).decode()]}]
+    }
     assert np.argmax(server.client.post("/v2/models/mnist/infer", json=as_text).json()["outputs"][0]["data"]) == 7
 
 
 @pytest.mark.parametrize("body", [DIGIT, SEVEN.tobytes()], ids=["file", "tensor"])
 def test_a_raw_body(server, body):
-    response = server.client.post("/v2/models/mnist/infer", content=body, headers={"Inference-Header-Content-Length": "0"})
-    assert np.frombuffer(response.content[int(response.headers["Inference-Header-Content-Length"]) :], "<f4").argmax() == 7
+    response = server.client.post(
+        "/v2/models/mnist/infer", content=body, headers={"Inference-Header-Content-Length": "0"}
+    )
+    assert (
+        np.frombuffer(response.content[int(response.headers["Inference-Header-Content-Length"]) :], "<f4").argmax() == 7
+    )
 
 
 def test_classification(client):
-    top = client.infer("mnist", tensor(SEVEN), outputs=[triton.InferRequestedOutput("logits", class_count=99)]).as_numpy("logits")
+    top = client.infer(
+        "mnist", tensor(SEVEN), outputs=[triton.InferRequestedOutput("logits", class_count=99)]
+    ).as_numpy("logits")
     value, index, label = top[0, 0].decode().split(":")
-    assert (top.shape, index, label, float(value)) == ((1, 10), "7", "7", pytest.approx(MNIST.logits(SEVEN).max(), abs=1e-4))
+    assert (top.shape, index, label, float(value)) == (
+        (1, 10),
+        "7",
+        "7",
+        pytest.approx(MNIST.logits(SEVEN).max(), abs=1e-4),
+    )
 
 
 def test_metrics_and_statistics_are_shared_with_v1(server, client):
     def counts():
         rows = client.get_inference_statistics("mnist")["model_stats"][0]["inference_count"]
-        return np.array([rows, server.metric("requests_total", model="mnist"), server.metric("predictions_total", model="mnist", label="7")])
+        return np.array(
+            [
+                rows,
+                server.metric("requests_total", model="mnist"),
+                server.metric("predictions_total", model="mnist", label="7"),
+            ]
+        )
 
     before = counts()
     client.infer("mnist", tensor(SEVEN.repeat(3, 0)))
@@ -108,7 +144,12 @@ def test_errors_reach_the_client_in_words(client, inputs, cause):
 
 REQUEST = {"id": "1", "inputs": [{"name": "input", "shape": [1], "datatype": "BYTES", "data": ["1,2"]}]}
 REQUEST |= {"outputs": [{"name": "logits", "parameters": {"classification": 2}}], "parameters": {"hop": 3}}
-JSON = st.recursive(st.none() | st.integers(-2, 2**63) | st.floats(-9, 9) | st.sampled_from(["FP32", "", "input"]), lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["binary_data_size", "classification"]), inner))
+JSON = st.recursive(
+    st.none() | st.integers(-2, 2**63) | st.floats(-9, 9) | st.sampled_from(["FP32", "", "input"]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["binary_data_size", "classification"]), inner)
+    ),
+)
 
 
 @settings(max_examples=300)
@@ -142,7 +183,10 @@ def test_a_triton_folder_without_cards(tmp_path):
     put(tmp_path / "plain/3/model.onnx", favouring(1).SerializeToString())
     put(tmp_path / "plain/config.pbtxt", b'max_batch_size: 8\noutput [{ name: "logits" label_filename: "names.txt" }]')
     put(tmp_path / "plain/names.txt", b"cat\r\ndog\r\n")
-    nodes = [helper.make_node("Cast", ["data"], ["scores"], to=TensorProto.FLOAT), helper.make_node("Neg", ["scores"], ["other"])]
+    nodes = [
+        helper.make_node("Cast", ["data"], ["scores"], to=TensorProto.FLOAT),
+        helper.make_node("Neg", ["scores"], ["other"]),
+    ]
     outputs = [(name, TensorProto.FLOAT, [1, 4]) for name in ("scores", "other")]
     fixed = graph_of(nodes, [("data", TensorProto.UINT8, [1, 4])], outputs, {}).SerializeToString()
     put(tmp_path / "fixed/1/model.onnx", fixed)
@@ -151,7 +195,10 @@ def test_a_triton_folder_without_cards(tmp_path):
     row = np.array([[1, 9, 3, 4]], np.uint8)
     with Server(tmp_path) as server, connect(server) as client:
         best = [triton.InferRequestedOutput("logits", class_count=1)]
-        assert client.infer("plain", tensor(np.zeros((5, 3, 16, 16), np.float32)), "3", best).as_numpy("logits").tolist() == [[b"5.000000:1:dog"]] * 5
+        assert (
+            client.infer("plain", tensor(np.zeros((5, 3, 16, 16), np.float32)), "3", best).as_numpy("logits").tolist()
+            == [[b"5.000000:1:dog"]] * 5
+        )
         assert client.get_model_config("fixed")["max_batch_size"] == 0
         assert client.infer("fixed", tensor(row, "UINT8", "data")).as_numpy("other").tolist() == [[-1, -9, -3, -4]]
         assert client.get_model_metadata("reshaped")["inputs"][0]["shape"] == [4]

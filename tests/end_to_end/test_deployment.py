@@ -9,7 +9,11 @@ import yaml
 
 from tests.support.server import ROOT
 
-MANIFESTS = {each["kind"]: each for file in (ROOT / "deploy/kubernetes").glob("*.yaml") for each in yaml.safe_load_all(file.read_text())}
+MANIFESTS = {
+    each["kind"]: each
+    for file in (ROOT / "deploy/kubernetes").glob("*.yaml")
+    for each in yaml.safe_load_all(file.read_text())
+}
 pytestmark = pytest.mark.filterwarnings("ignore")  # the validators' own
 
 
@@ -24,7 +28,10 @@ def test_the_service_monitor():
     from cloudcoil.models.prometheus_operator.v1 import ServiceMonitor
 
     manifest = MANIFESTS["ServiceMonitor"]
-    assert ServiceMonitor.model_validate(manifest, extra="forbid").spec.endpoints[0].port == MANIFESTS["Service"]["spec"]["ports"][0]["name"]
+    assert (
+        ServiceMonitor.model_validate(manifest, extra="forbid").spec.endpoints[0].port
+        == MANIFESTS["Service"]["spec"]["ports"][0]["name"]
+    )
     assert manifest["spec"]["selector"]["matchLabels"] == MANIFESTS["Service"]["metadata"]["labels"]
 
 
@@ -40,8 +47,12 @@ def test_the_kserve_runtime():
 
 def test_the_compose_file():
     compose = ROOT / "deploy/compose.yaml"
-    subprocess.run([sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.compose-spec", compose], check=True)
-    mounts = [each for service in yaml.safe_load(compose.read_text())["services"].values() for each in service["volumes"]]
+    subprocess.run(
+        [sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.compose-spec", compose], check=True
+    )
+    mounts = [
+        each for service in yaml.safe_load(compose.read_text())["services"].values() for each in service["volumes"]
+    ]
     assert all((compose.parent / each.partition(":")[0]).exists() for each in mounts if each.startswith("."))
 
 

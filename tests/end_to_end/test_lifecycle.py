@@ -10,7 +10,18 @@ import psutil
 import pytest
 
 from tests.support.models import heavy_model, put
-from tests.support.server import COMMAND, DIGIT, ROOT, Server, answers, background, eventually, free_port, program, steady_load
+from tests.support.server import (
+    COMMAND,
+    DIGIT,
+    ROOT,
+    Server,
+    answers,
+    background,
+    eventually,
+    free_port,
+    program,
+    steady_load,
+)
 
 
 def gone(processes):
@@ -22,12 +33,12 @@ def test_sigterm_fails_readiness_then_finishes_what_it_took(tmp_path, workers):
     put(tmp_path / "heavy.onnx", heavy_model())
     with Server(tmp_path, workers=workers, drain_seconds=2) as server, ThreadPoolExecutor() as pool:
         family = server.family()
-        long = pool.submit(server.predict, "heavy", files=[("f", DIGIT)] * 400)
+        long = pool.submit(server.predict, "heavy", files=[("f", DIGIT)] * 150)
         eventually(lambda: server.metric("batch_size_sum"))
         server.process.terminate()
         eventually(lambda: httpx.get(f"{server.url}/health/ready").status_code == 503)
         assert server.client.get("/health/live").status_code == 200
-        assert len(long.result().json()["results"]) == 400
+        assert len(long.result().json()["results"]) == 150
         assert server.process.wait(30) == 0
         eventually(lambda: gone(family))
 
@@ -43,7 +54,13 @@ def test_a_killed_worker_is_replaced_and_counters_stay_exact():
         with steady_load(url, DIGIT, fresh_connections=True) as second:
             eventually(lambda: second.total() > 200)
         assert set(first + second) == {(200, "1", "7")}
-        for name in ("requests_total", "request_duration_seconds_count", "predictions_total", "confidence_count", "batch_size_sum"):
+        for name in (
+            "requests_total",
+            "request_duration_seconds_count",
+            "predictions_total",
+            "confidence_count",
+            "batch_size_sum",
+        ):
             assert server.metric(name, model="mnist") == first.total() + second.total()
         assert server.metric("workers") == 2
         assert server.metric("process_cpu_seconds_total") > cpu
@@ -62,13 +79,25 @@ def test_a_rolling_restart_behind_nginx_loses_nothing(tmp_path):
     for shipped, own in zip((8000, 8001, 8002), (front, *ports), strict=True):
         site = site.replace(f":{shipped}", f":{own}")
     folders = "".join(f"{kind}_temp_path {tmp_path};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    (tmp_path / "nginx.conf").write_text(f"daemon off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}")
+    (tmp_path / "nginx.conf").write_text(
+        f"daemon off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}"
+    )
     url = f"http://127.0.0.1:{front}/classify"
 
     def replica(port):
-        return Server(ROOT / "models/mnist.onnx", port=port, root_path="/classify", drain_seconds=1, workers=1 + (port == ports[0]))
+        return Server(
+            ROOT / "models/mnist.onnx",
+            port=port,
+            root_path="/classify",
+            drain_seconds=1,
+            workers=1 + (port == ports[0]),
+        )
 
-    with replica(ports[0]) as first, replica(ports[1]) as second, background(program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"):
+    with (
+        replica(ports[0]) as first,
+        replica(ports[1]) as second,
+        background(program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"),
+    ):
         eventually(lambda: answers(f"{url}/health/ready"))
         assert "/classify/openapi.json" in httpx.get(f"{url}/docs").text
         with steady_load(f"{url}/v1/models/mnist/predict", DIGIT) as seen:

@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 
 import numpy as np
 import onnx
@@ -70,6 +72,20 @@ def test_a_bad_file_leaves_the_old_one_serving_and_shows(tmp_path):
         assert (failures(server), server.metric("model_load_failing")) == ([], 0)
 
 
+def test_a_replacement_worker_waits_for_a_model_that_the_others_still_serve(tmp_path):
+    put(tmp_path / "m.onnx", A)
+    with Server(tmp_path, workers=2) as server:
+        put(tmp_path / "m.onnx", b"corrupt")
+        eventually(lambda: len(server.logged("cannot load")) == 2)
+        os.kill(server.logged("ready")[0]["pid"], signal.SIGKILL)
+        eventually(lambda: len(server.logged("cannot load")) == 3)
+        with load_on(server, fresh_connections=True) as seen:
+            eventually(lambda: seen.total() > 100)
+            put(tmp_path / "m.onnx", B)
+            eventually(lambda: len(server.logged("ready")) == 3 and (200, "1", "b") in seen)
+    assert set(seen) == {(200, "1", "a"), (200, "1", "b")}
+
+
 def test_pinning_sharing_and_shadowing(tmp_path):
     put(tmp_path / "m/9/model.onnx", A)
     put(tmp_path / "m/10/model.onnx", B)
@@ -108,7 +124,9 @@ def test_external_weights_must_lie_in_the_models_folder(tmp_path, route):
     put(folder / "inside", bias.raw_data)
     secret = put(tmp_path / "secret", np.float32([1, 2]).tobytes())
     (folder / "link").symlink_to(secret)
-    onnx.external_data_helper.set_external_data(bias, {"relative": "../secret", "absolute": str(secret)}.get(route, route))
+    onnx.external_data_helper.set_external_data(
+        bias, {"relative": "../secret", "absolute": str(secret)}.get(route, route)
+    )
     bias.ClearField("raw_data")
     put(folder / "m.onnx", graph.SerializeToString())
     with Server(folder) as server:

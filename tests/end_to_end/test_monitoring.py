@@ -21,15 +21,30 @@ def promtool(*arguments, text=None):
 @contextmanager
 def prometheus(server, folder):
     """The shipped configuration, hurried up, and with alerts that fire at once. Yields a way to query it."""
-    settings = (RULES / "prometheus.yml").read_text().replace("15s", "250ms").replace("cnnserve:8000", f"127.0.0.1:{server.port}")
+    settings = (
+        (RULES / "prometheus.yml")
+        .read_text()
+        .replace("15s", "250ms")
+        .replace("cnnserve:8000", f"127.0.0.1:{server.port}")
+    )
     (folder / "prometheus.yml").write_text(settings)
     (folder / "alerts.yml").write_text(re.sub(r"for: \w+", "for: 0s", (RULES / "alerts.yml").read_text()))
     address = f"127.0.0.1:{free_port()}"
 
     def query(expression):
-        return httpx.get(f"http://{address}/api/v1/query", params={"query": expression}).raise_for_status().json()["data"]["result"]
+        return (
+            httpx.get(f"http://{address}/api/v1/query", params={"query": expression})
+            .raise_for_status()
+            .json()["data"]["result"]
+        )
 
-    with background(program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}", cwd=folder):
+    with background(
+        program("prometheus"),
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address={address}",
+        cwd=folder,
+    ):
         eventually(lambda: answers(f"http://{address}/-/ready") and query("cnnserve_workers"))
         yield query
 
@@ -76,7 +91,12 @@ def test_drift_fires_on_clothes_and_not_on_digits_and_the_dashboard_has_data(dat
             return {each["metric"]["alertname"] for each in query('ALERTS{alertstate="firing"}')}
 
         send("mnist", 500)
-        eventually(lambda: query("model_version:cnnserve_confidence_drop:ratio") and query("model_version:cnnserve_class_drift:ratio"))
+        eventually(
+            lambda: (
+                query("model_version:cnnserve_confidence_drop:ratio")
+                and query("model_version:cnnserve_class_drift:ratio")
+            )
+        )
         eventually(lambda: query("sum(cnnserve_predictions_total) == 500"))
         for panel in json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panels"]:
             expression = panel["targets"][0]["expr"].replace("$__rate_interval", "1m").replace("$model", ".*")

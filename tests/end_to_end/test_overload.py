@@ -19,22 +19,27 @@ def models(tmp_path_factory):
 
 def begin(server, model, body, claimed=None, headers=""):
     caller = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    head = f"POST /v1/models/{model}/predict HTTP/1.1\r\nHost: x\r\n{headers}Content-Length: {claimed or len(body)}\r\n\r\n"
+    headers += f"Host: x\r\nContent-Length: {claimed or len(body)}\r\n"
+    head = f"POST /v1/models/{model}/predict HTTP/1.1\r\n{headers}\r\n"
     caller.sendall(head.encode() + body)
     return caller
 
 
 def many(count):
-    return b"".join([b'--x\r\nContent-Disposition: form-data; filename="a"\r\n\r\n' + DIGIT + b"\r\n"] * count) + b"--x--"
+    return (
+        b"".join([b'--x\r\nContent-Disposition: form-data; filename="a"\r\n\r\n' + DIGIT + b"\r\n"] * count) + b"--x--"
+    )
 
 
 MULTIPART = "Content-Type: multipart/form-data; boundary=x\r\n"
 
 
 def test_a_full_model_refuses_while_others_and_probes_go_on(models):
-    with Server(models, max_requests=4) as server, ExitStack() as callers:
-        for _ in range(4):
+    with Server(models, max_requests=12) as server, ExitStack() as callers:
+        for _ in range(12):
             callers.enter_context(begin(server, "heavy", many(1000), headers=MULTIPART))
+            server.client.get("/health/live")
+        eventually(lambda: server.metric("batch_size_count", model="heavy") > 12)
         refused = eventually(lambda: (response := server.predict("heavy", DIGIT)).status_code == 429 and response)
         assert (refused.headers["retry-after"], refused.json()["code"]) == ("1", "overloaded")
         for _ in range(20):

@@ -19,9 +19,34 @@ IMAGE_SPECS = st.sampled_from([image_spec(), image_spec(framing="crop"), image_s
 BEATS = BeatInput(kind="beats", sample_rate=180, before=56, after=72, min_seconds=5)
 SIGNAL_SPECS = st.sampled_from([signal_spec(2), signal_spec(4, 2), signal_spec(8, sample_rate=100), BEATS])
 IMAGES = [save(QUARTERS[::4, ::4], format) for format in FORMATS]
-SIGNALS = [npy(WAVE), audio(WAVE), audio(WAVE, format="FLAC"), b'{"signals": [[1, 2.5], [[1], [2]]], "sample_rate": 50}']
+SIGNALS = [
+    npy(WAVE),
+    audio(WAVE),
+    audio(WAVE, format="FLAC"),
+    b'{"signals": [[1, 2.5], [[1], [2]]], "sample_rate": 50}',
+]
 SIGNALS += [text[:300] if isinstance(text, bytes) else text[:300].encode() for text in FORMS.values()]
-CELLS = ["1", "-2.5", "3,5", "0", "1e9", "nan", "time", "x", "10:00:01", '"', "#", " ", ",", ",", ";", "\t", "\n", "\n", "\n"]
+CELLS = [
+    "1",
+    "-2.5",
+    "3,5",
+    "0",
+    "1e9",
+    "nan",
+    "time",
+    "x",
+    "10:00:01",
+    '"',
+    "#",
+    " ",
+    ",",
+    ",",
+    ";",
+    "\t",
+    "\n",
+    "\n",
+    "\n",
+]
 
 
 @st.composite
@@ -47,7 +72,10 @@ def test_damaged_images(spec, content):
 
 
 @settings(max_examples=1500)
-@given(SIGNAL_SPECS, damaged(SIGNALS) | st.lists(st.sampled_from(CELLS), max_size=40).map(lambda cells: "".join(cells).encode()))
+@given(
+    SIGNAL_SPECS,
+    damaged(SIGNALS) | st.lists(st.sampled_from(CELLS), max_size=40).map(lambda cells: "".join(cells).encode()),
+)
 def test_damaged_signals(spec, content):
     check(spec, content)
 

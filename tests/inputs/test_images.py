@@ -84,7 +84,11 @@ def test_a_flipped_bit_in_a_png_is_corruption():
 
 def test_harmless_jpeg_oddities_are_read():
     whole = save(QUARTERS, "JPEG")
-    for content in (whole + b"trailing video", whole[:-2] + bytes(100) + whole[-2:], whole.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)):
+    for content in (
+        whole + b"trailing video",
+        whole[:-2] + bytes(100) + whole[-2:],
+        whole.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1),
+    ):
         assert np.abs(quarters(content) - COLOURS).max() <= 6
 
 
@@ -95,7 +99,10 @@ def test_harmless_jpeg_oddities_are_read():
         save(Image.fromarray(QUARTERS).convert("CMYK"), "JPEG"),
         save(Image.fromarray(QUARTERS).convert("CMYK"), "TIFF"),
         save(Image.fromarray(QUARTERS).quantize(4), "PNG"),
-        *(save(QUARTERS, each, save_all=True, append_images=[Image.new("RGB", (128, 96))]) for each in ("MPO", "GIF", "WEBP", "PNG", "TIFF")),
+        *(
+            save(QUARTERS, each, save_all=True, append_images=[Image.new("RGB", (128, 96))])
+            for each in ("MPO", "GIF", "WEBP", "PNG", "TIFF")
+        ),
     ],
     ids=["progressive", "cmyk-jpeg", "cmyk-tiff", "palette", "multi-picture", "gif", "webp", "apng", "pages"],
 )
@@ -232,6 +239,8 @@ def test_public_images_all_open_and_sixteen_bit_ones_are_not_white(data):
 
 
 def test_public_orientation_examples_agree(data):
-    first, *others = (seen(file.read_bytes(), side=32) for file in sorted((data / "formats/exif-orientation").glob("*.jpg")))
+    first, *others = (
+        seen(file.read_bytes(), side=32) for file in sorted((data / "formats/exif-orientation").glob("*.jpg"))
+    )
     assert len(others) == 7
     assert all(np.abs(each - first).mean() < 2 for each in others)

@@ -72,7 +72,11 @@ def test_deep_json_is_refused():
 
 @pytest.mark.parametrize(
     ("format", "subtype"),
-    [*(("WAV", each) for each in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")), ("WAVEX", "PCM_24"), ("FLAC", "PCM_16")],
+    [
+        *(("WAV", each) for each in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")),
+        ("WAVEX", "PCM_24"),
+        ("FLAC", "PCM_16"),
+    ],
 )
 def test_audio_has_one_scale_and_its_own_rate(format, subtype):
     np.testing.assert_allclose(prepared(signal_spec(), audio(WAVE, 8000, format, subtype)).rows[0, 0], WAVE, atol=0.01)
@@ -90,7 +94,9 @@ def test_public_wav_files_all_open(data):
     assert len(files) == 8
     for file in files:
         first = soundfile.read(file, always_2d=True)[0][:64, 0]
-        np.testing.assert_allclose(prepared(signal_spec(), file.read_bytes(), column="0").rows[:1][0, 0], first, atol=1e-6)
+        np.testing.assert_allclose(
+            prepared(signal_spec(), file.read_bytes(), column="0").rows[:1][0, 0], first, atol=1e-6
+        )
 
 
 def test_the_wrong_kind_of_input_says_so():
@@ -117,14 +123,18 @@ def test_resampling_keeps_the_wave_and_counts_in_the_callers_samples(rate):
     def wave(hertz):
         return 100 + np.sin(2 * np.pi * 3 * np.arange(4 * hertz) / hertz)
 
-    found = prepared(signal_spec(200, sample_rate=100), json.dumps({"signal": wave(rate).tolist(), "sample_rate": rate}).encode())
+    found = prepared(
+        signal_spec(200, sample_rate=100), json.dumps({"signal": wave(rate).tolist(), "sample_rate": rate}).encode()
+    )
     np.testing.assert_allclose(found.rows[:].ravel(), wave(100), atol=0.06)
     assert (found.spans.starts.tolist(), found.spans.ends.tolist()) == ([0, 2 * rate], [2 * rate, 4 * rate])
 
 
 def test_resampling_removes_what_would_alias():
     tone = np.sin(2 * np.pi * 90 * np.arange(2000) / 1000)
-    assert np.abs(prepared(signal_spec(200, sample_rate=100), npy(tone), sample_rate=1000).rows[0, 0, 40:-40]).max() < 0.01
+    assert (
+        np.abs(prepared(signal_spec(200, sample_rate=100), npy(tone), sample_rate=1000).rows[0, 0, 40:-40]).max() < 0.01
+    )
 
 
 def test_the_length_needed_is_at_the_callers_rate():
@@ -143,8 +153,12 @@ def test_limits_on_samples_and_windows():
 
 def test_recordings_on_disk(tmp_path):
     both = np.stack([np.zeros(64), WAVE])
-    wfdb.write_signals(tmp_path / "a", both.T, fs=32, kind="physical", formats="16", channel_names=["I", "II"], units=["mV"] * 2)
-    edfio.Edf([edfio.EdfSignal(row, 32, label=name) for name, row in zip(["I", "II"], both, strict=True)]).write(tmp_path / "b.EDF")
+    wfdb.write_signals(
+        tmp_path / "a", both.T, fs=32, kind="physical", formats="16", channel_names=["I", "II"], units=["mV"] * 2
+    )
+    edfio.Edf([edfio.EdfSignal(row, 32, label=name) for name, row in zip(["I", "II"], both, strict=True)]).write(
+        tmp_path / "b.EDF"
+    )
     scipy.io.savemat(tmp_path / "c.mat", {"I": both[0], "II": both[1], "Fs": 32})
     with h5py.File(tmp_path / "d.mat", "w", userblock_size=512) as file:
         file.update({"I": both[:1].T, "II": both[1:].T, "fs": [[32.0]]})

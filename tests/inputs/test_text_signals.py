@@ -73,7 +73,10 @@ def test_every_form_gives_the_same_samples(form):
 @pytest.mark.parametrize(
     "text",
     [
-        *(FORMS[form] for form in ("time", "time last", "time without a header", "index and time", "clock", "units", "physionet")),
+        *(
+            FORMS[form]
+            for form in ("time", "time last", "time without a header", "index and time", "clock", "units", "physionet")
+        ),
         lines("{ms},{v}", "time_ms,value\n"),
         lines("{v}", "Sample Rate,250 hertz\n\n"),
     ],

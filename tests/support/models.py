@@ -12,14 +12,23 @@ from cnnserve_training.export.model_file import first_card, with_card
 
 
 def image_spec(side=16, channels=3, **changes):
-    fields = {"kind": "image", "channels": channels, "height": side, "width": side, "framing": "stretch", "crop_share": 1}
+    fields = {
+        "kind": "image",
+        "channels": channels,
+        "height": side,
+        "width": side,
+        "framing": "stretch",
+        "crop_share": 1,
+    }
     fields |= {"interpolation": "bicubic", "background": 255, "mean": [0] * channels, "std": [1] * channels}
     return ImageInput(**fields | changes)
 
 
 def signal_spec(length=64, channels=1, **changes):
     fields = {"kind": "signal", "channels": channels, "length": length, "hop": length, "sample_rate": None}
-    return SignalInput(**fields | {"standardise_each_window": False, "mean": [0] * channels, "std": [1] * channels} | changes)
+    return SignalInput(
+        **fields | {"standardise_each_window": False, "mean": [0] * channels, "std": [1] * channels} | changes
+    )
 
 
 def prepared(spec, content, limits=None, **options):
@@ -45,7 +54,9 @@ def favouring(winner, classes=2, shape=(3, 16, 16), depth=0):
         nodes.append(helper.make_node("Conv", [source, f"w{layer}"], [source := f"maps{layer}"], pads=[1] * 4))
     nodes.append(helper.make_node("ReduceMean", [source], ["means"], axes=list(range(2, len(shape) + 1)), keepdims=0))
     nodes.append(helper.make_node("Gemm", ["means", "dense", "bias"], ["logits"]))
-    return graph_of(nodes, [("input", TensorProto.FLOAT, ["n", *shape])], [("logits", TensorProto.FLOAT, ["n", classes])], weights)
+    return graph_of(
+        nodes, [("input", TensorProto.FLOAT, ["n", *shape])], [("logits", TensorProto.FLOAT, ["n", classes])], weights
+    )
 
 
 def model_bytes(winner=0, labels=("a", "b"), spec=None, depth=0, **changes):

@@ -26,7 +26,7 @@ Fields = dict[str, Any]
 _SAMPLED = 200
 _PHOTO_SIDE, _LONGEST_WINDOW = 64, 16_384
 _BUDGET = 6e11  # multiply-adds of forward passes: a minute or two on two cores
-_LEAST_EPOCHS, _MOST_STEPS = 8, 2500
+_LEAST_EPOCHS, _MOST_STEPS, _MOST_MEMBERS = 8, 2500, 4
 _MUON = {"optimizer": "muon", "learning_rate": 0.003, "momentum": 0.8, "weight_decay": 0.05, "label_smoothing": 0.1}
 
 
@@ -44,12 +44,14 @@ def choose_recipe(dataset: Dataset, options: DataOptions, pretrained: str | None
         fields, rows = _images(part) if dataset.kind == "image" else _signals(part, options)
     lopsided = max(counts.values()) > 3 * min(counts.values())
     batch = int(np.clip(2 ** round(math.log2(math.sqrt(rows))), 16, 128))
-    shared = {"epochs": 1, "batch_size": batch, "balance": 0.5 if lopsided else 0, "validation_share": 0.1}
+    shared = {"epochs": 1, "batch_size": batch, "balance": 0.3 if lopsided else 0, "validation_share": 0.1}
     fields["training"] = shared | fields["training"]
     if not pretrained:
         cost = sum(layer.multiply_adds for layer in summarise(parse_recipe(fields), len(counts))) + 1e6
         steps = max(1, rows // batch)
         fields["training"]["epochs"] = max(_LEAST_EPOCHS, round(min(_BUDGET / cost / rows, _MOST_STEPS / steps, 200)))
+        # What a small data set leaves of the budget goes to an ensemble, which steadies the result.
+        fields["members"] = int(np.clip(_BUDGET / (cost * rows * fields["training"]["epochs"]), 1, _MOST_MEMBERS))
     recipe = parse_recipe(fields)
     _say(recipe, counts)
     return recipe
@@ -60,7 +62,7 @@ def _say(recipe: Recipe, counts: Counter[str]) -> None:
         return ", ".join(f"{name} {value}" for name, value in fields.items() if value is not None)
 
     layers = summarise(recipe, len(counts))
-    network = f"{len(layers)} layers, {sum(layer.parameters for layer in layers):,} parameters"
+    network = f"{recipe.members} x {len(layers)} layers, {sum(layer.parameters for layer in layers):,} parameters"
     note(f"found {len(counts)} classes: " + ", ".join(f"{label} ({count})" for label, count in counts.most_common(12)))
     note(f"chose the input: {listed(recipe.input.model_dump())}")
     note(f"chose the network: {recipe.pretrained or network}")

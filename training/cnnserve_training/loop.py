@@ -1,6 +1,7 @@
 """The training loop."""
 
 import math
+from typing import Never
 
 import numpy as np
 import torch
@@ -63,6 +64,7 @@ def fit(
                 inputs = _laid_out(augment(inputs, recipe.augment), small)
                 with torch.autocast(device.type, torch.bfloat16, enabled=hardware.bfloat16):
                     scores = learner(inputs)
+                targets = targets.repeat(recipe.members)
                 loss = (losses(scores.float(), targets, training) * weights[targets]).mean()
                 loss.backward()  # type: ignore[no-untyped-call]
                 set_rates(optimizers, training, (epoch * steps + step + 0.5) / total)
@@ -120,7 +122,7 @@ def _require_finite(loss: float, epoch: int) -> None:
         raise DivergedError(f"training diverged in epoch {epoch + 1}: the loss is {loss}. Lower the learning_rate")
 
 
-def _report(bar: "tqdm[None]", history: list[Epoch], epochs: int) -> None:
+def _report(bar: "tqdm[Never]", history: list[Epoch], epochs: int) -> None:
     figures = f"loss {history[-1].loss:.4f}, validation accuracy {history[-1].validation_accuracy:.2%}"
     bar.set_postfix_str(figures)
     if bar.disable and len(history) % math.ceil(epochs / 25) == 0:  # a log file gets lines in place of a bar

@@ -34,7 +34,7 @@ class Muon(torch.optim.Optimizer):
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """Pushes every singular value towards 1 by Newton-Schulz steps (coefficients: Jordan et al., 2024)."""
     tall = matrix.shape[0] > matrix.shape[1]
-    x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
+    x: Tensor = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
     for _ in range(3):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
@@ -45,9 +45,11 @@ def make_optimizers(network: nn.Module, training: Training) -> list[torch.optim.
     learned = [each for each in network.parameters() if each.requires_grad]
     weights, others = [each for each in learned if each.dim() > 1], [each for each in learned if each.dim() <= 1]
     optimizers: list[torch.optim.Optimizer] = []
-    if training.optimizer == "muon" and len(weights) > 1:  # the output layer stays with AdamW
-        optimizers.append(Muon(weights[:-1], training.muon_rate, training.momentum, training.weight_decay))
-        weights = weights[-1:]
+    depth = len(weights) // len(getattr(network, "members", [network]))
+    if training.optimizer == "muon" and depth > 1:  # output layers stay with AdamW
+        hidden = [each for number, each in enumerate(weights, start=1) if number % depth]
+        optimizers.append(Muon(hidden, training.muon_rate, training.momentum, training.weight_decay))
+        weights = weights[depth - 1 :: depth]
     groups = [{"params": weights, "weight_decay": training.weight_decay}, {"params": others, "weight_decay": 0.0}]
     if training.optimizer == "sgd":
         optimizers.append(torch.optim.SGD(groups, training.learning_rate, training.momentum))

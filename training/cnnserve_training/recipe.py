@@ -47,7 +47,8 @@ class Recipe(Strict):
     data: str | None = None
     classes: Annotated[int, Field(ge=2)] = 10  # for `inspect`; in training, the data decides
     pretrained: str | None = None
-    layers: list[Layer] = []
+    layers: tuple[Layer, ...] = ()
+    members: Annotated[int, Field(ge=1, le=16)] = 1
     input: InputSpec
     training: Training
     augment: Augment = Augment()

@@ -47,7 +47,7 @@ def describe(app: FastAPI, keyed: bool) -> Json:
 def _operation(name: str, summary: str, answer: str) -> Json:
     options = Options.model_json_schema()["properties"]
     rate = {"sample_rate": options["sample_rate"]}
-    forms = [
+    forms: list[Json] = [
         {"image": _IMAGE},
         {"images": {"type": "array", "items": _IMAGE, "minItems": 1}},
         {"signal": _SIGNAL} | rate,

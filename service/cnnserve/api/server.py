@@ -15,7 +15,7 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors.multiprocess import Multiprocess
+from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
@@ -28,6 +28,16 @@ _STARTUP_ERROR = "startup-error"
 
 
 class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        """uvicorn's own check pings each worker, and waits out a long timeout on one that dies meanwhile."""
+        for place, worker in enumerate(self.processes):
+            if worker.exitcode == STARTUP_FAILURE:
+                self.should_exit.set()
+            elif worker.exitcode is not None and not self.should_exit.is_set():
+                log("replacing a worker", logging.WARNING, worker=worker.pid, exit_code=worker.exitcode)
+                self.processes[place] = Process(self.config, self.sockets)
+                self.processes[place].start()
+
     def terminate_all(self) -> None:
         for listener in self.sockets:  # left open here, it would take connections that no worker will answer
             listener.close()
@@ -103,7 +113,6 @@ def _uvicorn_config(settings: Settings, factory: partial[ASGIApp]) -> uvicorn.Co
         timeout_keep_alive=75,  # longer than proxies' 60 s, so that it is never this side that closes under a request
         timeout_lame_duck=settings.drain_seconds,
         timeout_graceful_shutdown=120,
-        timeout_worker_healthcheck=60,  # loading a large model holds the interpreter lock
     )
 
 

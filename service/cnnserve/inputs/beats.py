@@ -43,7 +43,7 @@ def cut_beats(spec: BeatInput, values: Floats, rate: float, limits: Limits, peak
 
 
 def _detect(lead: Floats, rate: float) -> Positions:
-    from sleepecg import detect_heartbeats  # brings SciPy: a second and 70 MB that other models should not pay
+    from sleepecg.heartbeats import detect_heartbeats  # brings SciPy, which other models should not pay for
 
     size, margin = int(_DETECTOR_SECONDS * rate), int(10 * rate)
     found = [np.empty(0, np.int64)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cnnserve.errors import BadInputError, CnnserveError, first_line
 from cnnserve.inputs import png
@@ -50,7 +50,7 @@ def decode_image(data: bytes, kind: str, least_side: int, most_pixels: int) -> P
         return _decode(data, kind, least_side, most_pixels)
     except CnnserveError:
         raise
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise BadInputError(f"this {kind} file is truncated or corrupt: its header cannot be read") from error
     except Exception as error:  # decoders report damage through a dozen unrelated types
         raise BadInputError(f"this {kind} file is truncated or corrupt: {first_line(error)}") from error

@@ -79,7 +79,8 @@ def from_base64(text: str) -> bytes:
 
 def number_array(array: Any) -> NDArray[np.float64]:
     """A list of numbers, or nested lists of equal lengths."""
-    shape, first = [], array
+    shape: list[int] = []
+    first = array
     while isinstance(first, simdjson.Array):
         if len(shape) == _MOST_DEPTH:
             raise BadInputError(f"its lists are nested more than {_MOST_DEPTH} deep")

@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def _read_edf(path: Path, column: str | None, channels: int | None) -> Signal:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*(truncated|data records)")
-        signals = (edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf)(path).signals
+        signals: Any = (edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf)(path).signals
     names = {number: signal.label for number, signal in enumerate(signals)}
     chosen = [signals[number] for number in choose_columns(names, column, channels)]
     if len({signal.sampling_frequency for signal in chosen}) > 1:
@@ -70,9 +71,9 @@ def _read_matlab(path: Path, column: str | None, channels: int | None) -> Signal
         name: each for name, each in variables.items() if isinstance(each, np.ndarray) and each.dtype.kind in "iuf"
     }
     rates = [float(each.item()) for name, each in arrays.items() if each.size == 1 and name.lower() in _RATE_NAMES]
-    candidates = {}
+    candidates: dict[str, Any] = {}
     for name, array in arrays.items():
-        rows = from_array(array, channels).values if array.size > 1 else []
+        rows = list(from_array(array, channels).values) if array.size > 1 else []
         candidates |= {name if len(rows) == 1 else f"{name}:{number}": row for number, row in enumerate(rows)}
     rows = list(candidates.values())
     chosen = choose_columns(dict(enumerate(candidates)), column, channels)

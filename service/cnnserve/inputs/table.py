@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -71,7 +71,7 @@ class Table:
         return values[:, columns] if values.shape[1] == self.width and np.isfinite(values[:, columns]).all() else None
 
     def _read_cell_by_cell(
-        self, block: str, first_number: int, columns: list[int], readers: dict[int, Callable[[str], float]]
+        self, block: str, first_number: int, columns: list[int], readers: Mapping[int, Callable[[str], float]]
     ) -> Doubles:
         values = []
         for line_number, line in enumerate(block.split("\n"), start=first_number):

@@ -79,7 +79,7 @@ def _channels_in_rows(table: Table, numeric: list[int], rate: float | None) -> S
 
 
 def _axes(table: Table, numeric: list[int], channels: int | None) -> list[int]:
-    """The numeric columns that hold time or a count. Names only hint: `t` may be a temperature, so it must also rise."""
+    """The numeric columns that hold time or a count. A `t` may be a temperature, so it must also rise."""
     axes: list[int] = []
     head = Table(table.text[: table.text.find("\n", table.layout.start + 2**13) + 1 or None], table.layout)
     for number in numeric:

@@ -60,6 +60,10 @@ def cut_windows(spec: SignalInput, values: Floats, rate: float | None, hop: int 
         return Prepared(values[np.newaxis], sample_rate=rate)
     starts = np.append(np.arange(0, last, step), last)  # the last window ends with the signal, so none of it is unseen
     windows = sliding_window_view(values, spec.length, axis=1).transpose(1, 0, 2)
-    spans = Spans(in_callers_samples(starts, stretch, samples), in_callers_samples(starts + spec.length, stretch, samples), samples)
+    spans = Spans(
+        in_callers_samples(starts, stretch, samples),
+        in_callers_samples(starts + spec.length, stretch, samples),
+        samples,
+    )
     spans.ends[-1] = samples
     return Prepared(LazyRows(len(starts), lambda rows: windows[starts[rows]]), spans, rate, whole=values)

@@ -19,7 +19,7 @@ Key = tuple[str, str]  # name and version
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
-    stamp: str  # changes whenever the file, its int8 twin or its Triton configuration does
+    stamp: str  # NAME/VERSION/DIGEST; changes whenever the file, its int8 twin or its Triton configuration does
 
 
 class Traffic(Strict):
@@ -47,12 +47,12 @@ def scan(source: Path) -> dict[Key, ModelFile]:
     found = {}
     for key, path in paths.items():
         stamps = [_stamp(file) for file in (path, int8_path(path), path.parent.parent / "config.pbtxt")]
-        found[key] = ModelFile(path, hashlib.sha256(repr([key, stamps]).encode()).hexdigest()[:20])
+        found[key] = ModelFile(path, "/".join([*key, hashlib.sha256(repr(stamps).encode()).hexdigest()[:20]]))
     return found
 
 
 def _paths_in(folder: Path) -> dict[Key, Path]:
-    paths = {}
+    paths: dict[Key, Path] = {}
     # Hidden entries are partial writes, or a Kubernetes volume's own folders.
     for entry in sorted(each for each in folder.iterdir() if not each.name.startswith(".")):
         if entry.suffix == ".onnx" and entry.is_file() and not entry.stem.endswith(".int8"):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -54,12 +55,18 @@ class Registry:
         self.routes: dict[str, Route] = {}
 
     def start(self) -> None:
-        try:
-            self.files = scan(self._source)
-        except OSError as error:
-            raise UsageError(f"{self._source} cannot be read: {error.strerror}") from error
-        for key, file in self._changed():
-            self._stage(key, file, self._load(file))
+        while True:
+            try:
+                self.files = scan(self._source)
+            except OSError as error:
+                raise UsageError(f"{self._source} cannot be read: {error.strerror}") from error
+            for key, file in self._changed():
+                self._stage(key, file, self._load(file))
+            # A replacement worker takes no traffic while it lacks a model that the others still serve from memory.
+            lacking = tuple("/".join([*key, ""]) for key in self.failures if key in self.files)
+            if not any(stamp.startswith(lacking) for stamp in self._board.ready_anywhere()):
+                break
+            time.sleep(0.5)
         self._settle(alone=True)
         if not self.routes and not self._board.unloaded():
             reasons = [f"{self.files[key].path}: {failure.reason}" for key, failure in self.failures.items()]

@@ -49,7 +49,7 @@ class Scores:
         if self._probabilities is None:
             logits = self.outputs[0]
             if not np.isfinite(logits).all():  # one caller's overflow must not touch the other rows
-                self._finite = np.isfinite(logits).all(axis=1)
+                self._finite = np.asarray(np.isfinite(logits).all(axis=1))
                 logits = np.where(self._finite[:, np.newaxis], logits, 0)
             self._probabilities = softmax(logits, self.card.calibration.temperature)
         return self._probabilities

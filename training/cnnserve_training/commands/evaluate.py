@@ -43,7 +43,8 @@ def evaluate(model: str, data: Path, as_json: bool, report: Path | None, precisi
         write_report(report, Path(model).stem, dataset, part, measurements, [], filters)
         note(f"report: {report}")
     if as_json:
-        found = measurements[-1].quality("test").model_dump() | {"split": part, "precision": served.precision}
+        found = measurements[-1].quality("test").model_dump()
+        found.update(split=part, precision=served.precision)
         found["classes"] = [{"label": label} | each for label, each in zip(card.labels, found["classes"], strict=True)]
         print(json.dumps(found))
     else:

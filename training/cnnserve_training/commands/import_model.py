@@ -100,12 +100,12 @@ def _input_of(foreign: Foreign, given: Preprocessing) -> InputSpec:
     wanted = {"--mean": mean, "--std": std, "--framing": given.framing or not image}
     if mean is None or std is None or not all(wanted.values()):
         example = (
-            "For ImageNet's usual: --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --framing crop --crop-share 0.875. "
-            "For pixels of 0..1, resized whole: --mean 0 --std 1 --framing stretch"
+            "For ImageNet's usual: --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --framing crop "
+            "--crop-share 0.875. For pixels of 0..1, resized whole: --mean 0 --std 1 --framing stretch"
         )
         missing = ", ".join(name for name, value in wanted.items() if not value)
         raise UsageError(
-            f"an ONNX file does not say how its inputs were prepared, and a guess would give wrong answers: give {missing}. "
+            f"an ONNX file does not say how its inputs were prepared, and a guess could be wrong: give {missing}. "
             + (example if image else "For samples as they are: --mean 0 --std 1")
         )
     order = slice(None, None, -1 if given.bgr else 1)

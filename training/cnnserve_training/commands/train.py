@@ -115,7 +115,7 @@ def _examples(
 
 def _network(recipe: Recipe, classes: int, learning: Examples, hardware: Hardware, resuming: bool) -> nn.Module:
     if not recipe.pretrained:
-        network = build_network(recipe.layers, recipe.input.shape, classes)
+        network = build_network(recipe.layers, recipe.input.shape, classes, recipe.members)
         initialise(network, recipe.training.init)
         return network
     from cnnserve_training.fine_tuning import fit_head

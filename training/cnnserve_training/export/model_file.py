@@ -61,7 +61,8 @@ def first_card(
         provenance=provenance.model_copy(update={"versions": versions}),
         reference=reference,
         layers=layers,
-        feature_maps=convolution_outputs(graph),
+        # Of an ensemble, only the first member's.
+        feature_maps=convolution_outputs(graph)[: sum(layer.name.startswith("conv") for layer in layers) or None],
         weights_id=weights_id(graph),
     )
 

@@ -52,7 +52,7 @@ def read_foreign(path: Path, size: list[float] | None, channels_last: bool | Non
     last = _is_channels_last(dims) if channels_last is None else channels_last
     channels, *sizes = [dims[-1], *dims[:-1]] if last else dims
     if size:
-        sizes = [int(each) for each in (size * 2 if len(size) == 1 else size)][: len(sizes)]
+        sizes[:] = [int(each) for each in (size * 2 if len(size) == 1 else size)][: len(sizes)]
     if channels is None or not all(sizes):
         raise UsageError(
             "the graph leaves its input's size free: give the one that it was trained at, like --size 224x224"
@@ -122,7 +122,7 @@ def _as_logits(outputs: NDArray[Any], nature: str) -> NDArray[Any]:
 
 
 def _with_free_batch(graph: onnx.GraphProto, fixed: int | None) -> None:
-    """A batch size that was fixed at export lives on in the first number of Reshape's targets; 0 there copies the input's."""
+    """A fixed batch size lives on as the first number of Reshape's targets. A 0 there copies the input's."""
     constants = {each.name: each for each in graph.initializer}
     constants |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
     for number, node in enumerate(graph.node):

@@ -29,7 +29,9 @@ class Step:
         return sum(each.numel() for module in self.modules for each in module.parameters() if each.requires_grad)
 
 
-def build_network(listed: Sequence[layers.Layer], shape: Shape, classes: int) -> nn.Sequential:
+def build_network(listed: Sequence[layers.Layer], shape: Shape, classes: int, members: int = 1) -> nn.Module:
+    if members > 1:
+        return modules.Ensemble([build_network(listed, shape, classes) for _ in range(members)])
     return nn.Sequential(*(module for step in build_steps(listed, shape, classes) for module in step.modules))
 
 
@@ -112,7 +114,8 @@ def _on_maps(layer: layers.Layer, shape: Shape) -> Step:
 
 def _pool(kind: str, dims: int, size: int, stride: int) -> nn.Module:
     if kind in ("max_pool", "average_pool"):
-        return (modules.MAX_POOLS if kind == "max_pool" else modules.AVERAGE_POOLS)[dims](size, stride)
+        pool: nn.Module = (modules.MAX_POOLS if kind == "max_pool" else modules.AVERAGE_POOLS)[dims](size, stride)
+        return pool
     return (modules.MixedPool if kind == "mixed_pool" else modules.StochasticPool)(dims, size, stride)
 
 

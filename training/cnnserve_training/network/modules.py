@@ -9,6 +9,18 @@ MAX_POOLS = {1: nn.MaxPool1d, 2: nn.MaxPool2d}
 AVERAGE_POOLS = {1: nn.AvgPool1d, 2: nn.AvgPool2d}
 
 
+class Ensemble(nn.Module):
+    """Copies of a network that start from different weights. Each learns alone; their mean is the answer."""
+
+    def __init__(self, members: list[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores = [member(x) for member in self.members]
+        return torch.cat(scores) if self.training else torch.stack(scores).mean(0)
+
+
 class Gaussian(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return torch.exp(-x * x)
@@ -105,4 +117,4 @@ class SpectralPool(nn.Module):
 def _cosines(size: int, count: int) -> Tensor:
     """The first `count` rows of the orthonormal DCT-II matrix."""
     basis = torch.cos(math.pi / size * torch.arange(count)[:, None] * (torch.arange(size) + 0.5))
-    return basis / basis.norm(dim=1, keepdim=True)
+    return nn.functional.normalize(basis)

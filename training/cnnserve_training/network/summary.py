@@ -12,8 +12,14 @@ from cnnserve_training.recipe import Recipe, load_recipe
 def summarise(recipe: Recipe, classes: int) -> list[LayerSummary]:
     with torch.device("meta"):  # shapes only: no weights are made
         steps = build_steps(recipe.layers, recipe.input.shape, classes) if not recipe.pretrained else []
+    count = recipe.members
     return [
-        LayerSummary(name=step.name, shape=step.shape, parameters=step.parameters, multiply_adds=step.multiply_adds)
+        LayerSummary(
+            name=step.name + (f" (in each of {count} members)" if count > 1 else ""),
+            shape=step.shape,
+            parameters=count * step.parameters,
+            multiply_adds=count * step.multiply_adds,
+        )
         for step in steps
     ]
 

@@ -1,0 +1,199 @@
+"""Every feature through every interface, on small and large inputs: python -m benchmarks.interfaces --data DIR"""
+
+import argparse
+import base64
+import io
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import httpx
+import numpy as np
+import soundfile
+from PIL import Image
+
+from benchmarks.contenders import PEERS_FOLDER, Request, as_binary_tensor, as_json
+from benchmarks.load import closed_loop
+from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
+from benchmarks.workloads import digits, encoded, model_file, phone_photo, photos
+from cnnserve.inputs.recordings import read_recording
+from cnnserve.runtime.model import bundled_names, int8_path
+
+_PLAIN_LOOP = """
+import pathlib, sys
+from classifier import Classifier, from_file
+classify = Classifier()
+for path in sorted(pathlib.Path(sys.argv[1]).glob("*/*")):
+    print(path, classify([from_file(path.read_bytes())])[0])
+"""
+
+
+def post(model: str, body: bytes, query: str = "", action: str = "predict") -> Request:
+    return Request(f"/v1/models/{model}/{action}{query}", body)
+
+
+def multipart(model: str, files: list[bytes]) -> Request:
+    form = httpx.Request("POST", "http://127.0.0.1", files=[("file", each) for each in files])
+    return Request(f"/v1/models/{model}/predict", form.read(), {"Content-Type": form.headers["content-type"]})
+
+
+def written(write: Callable[[io.BytesIO], object]) -> bytes:
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def npy(values: np.ndarray) -> bytes:
+    return written(lambda file: np.save(file, values))
+
+
+def requests(data: Path) -> Iterator[tuple[str, Request]]:
+    some_digits, photo = list(islice(digits(data), 500, 756)), list(photos(data))[-1]
+    digit, phone = some_digits[0], phone_photo(photo)
+    tensor = np.random.default_rng(0).normal(size=(1, 1, 28, 28)).astype(np.float32)
+    yield "digit: PNG", post("lenet5", digit)
+    yield "digit: multipart", multipart("lenet5", [digit])
+    yield "digit: base64", as_json("/v1/models/lenet5/predict", {"image": base64.b64encode(digit).decode()})
+    yield "digit: 256 in a multipart request", multipart("lenet5", some_digits)
+    yield (
+        "digit: /v2 binary",
+        as_binary_tensor("/v2/models/lenet5/infer", "input", [1, 1, 28, 28], "FP32", tensor.tobytes()),
+    )
+    listed = {"name": "input", "shape": [1, 1, 28, 28], "datatype": "FP32", "data": tensor.ravel().tolist()}
+    yield "digit: /v2 JSON", as_json("/v2/models/lenet5/infer", {"inputs": [listed]})
+    yield "`mnist`, with ink framing", post("mnist", digit)
+    yield "`mnist`: phone photo", post("mnist", phone)
+    yield "`mnist`: explain", post("mnist", digit, action="explain")
+    yield "`cifar10`: 32x32 PNG", post("cifar10", encoded(Image.open(io.BytesIO(photo)).resize((32, 32)), "PNG"))
+    yield "`alexnet`: photo", post("alexnet", photo)
+    yield "ResNet-18: photo", post("resnet18", photo)
+    yield "ResNet-18: 256 photos in a request", multipart("resnet18", [photo] * 256)
+    yield "ResNet-18: 12 MP JPEG", post("resnet18", phone)
+    yield "ResNet-18: 12 MP HEIC", post("resnet18", (data / "formats/pillow-heif/arrow.heic").read_bytes())
+    large = Image.open(io.BytesIO(phone))
+    yield "ResNet-18: 1.2 MP PNG", post("resnet18", encoded(large.resize((1265, 949)), "PNG", compress_level=1))
+    yield "ResNet-18: 12 MP PNG", post("resnet18", encoded(large, "PNG", compress_level=1))
+    yield (
+        "ResNet-18: 200 MP JPEG",
+        post("resnet18", encoded(large.resize((16320, 12240), Image.Resampling.NEAREST), "JPEG")),
+    )
+    yield "ResNet-18: explain", post("resnet18", photo, action="explain")
+    for samples in (2048, 204_800, 2_048_000):
+        values = np.random.default_rng(0).random(samples).round(4)
+        yield f"{samples:,} samples: JSON", post("amplitude", json.dumps({"signal": values.tolist()}).encode())
+        yield f"{samples:,} samples: CSV", post("amplitude", "\n".join(map(str, values.tolist())).encode())
+        yield (
+            f"{samples:,} samples: WAV",
+            post("amplitude", written(lambda file, values=values: soundfile.write(file, values, 8000, format="WAV"))),
+        )
+        yield f"{samples:,} samples: NPY", post("amplitude", npy(values))
+    lead = (read_recording(data / "mitdb/119.hea", "MLII", 1).values[0, :648_000] * 200).astype(np.int16)
+    for name, strip in (("10 seconds", lead[:3600]), ("30 minutes", lead), ("24 hours", np.tile(lead, 48))):
+        yield f"ECG of {name}: NPY", post("ecg", npy(strip), "?sample_rate=360")
+    table = "time (s),MLII\n" + "".join(f"{at / 360:.3f},{value}\n" for at, value in enumerate(lead.tolist()))
+    yield "ECG of 30 minutes: CSV with times", post("ecg", table.encode())
+
+
+def refusals() -> Iterator[tuple[str, Request]]:
+    yield "21 million samples: JSON", post("amplitude", b'{"signal":[' + b"0," * 21_000_000 + b"0]}")
+    yield "21 million samples: CSV", post("amplitude", b"0\n" * 21_000_000)
+    yield "a 144 MP PNG", post("resnet18", encoded(Image.new("1", (12_000, 12_000)), "PNG"))
+    yield "100,000 items", as_json("/v1/models/mnist/predict", {"images": [""] * 100_000})
+
+
+def median_ms(server: Server, request: Request, status: int = 200) -> float:
+    connection, times = server.connect(), []
+    while len(times) < 2 or (sum(times[1:]) < 0.4 and len(times) < 500):
+        started = time.perf_counter()
+        answer = send(connection, request)
+        times.append(time.perf_counter() - started)
+        assert answer[0] == status, answer
+    return 1000 * statistics.median(times[1:])
+
+
+def command_seconds(*command: object, **options: object) -> float:
+    started = time.perf_counter()
+    subprocess.run([*map(str, command)], check=True, capture_output=True, **options)
+    return time.perf_counter() - started
+
+
+def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
+    digit = [(post("lenet5", body), None) for body in islice(digits(data), 64)]
+    with start_cnnserve(models) as server:
+        server.first_answer(digit[0][0])
+        for name, request in requests(data):
+            yield name, f"{median_ms(server, request):,.2f} ms"
+        for name, request in refusals():
+            yield f"refusing {name}", f"{median_ms(server, request, 413):,.0f} ms"
+        with ThreadPoolExecutor() as pool:
+            load = pool.submit(closed_loop, server.port, digit, 32, 2)
+            time.sleep(0.5)
+            yield "a scrape under full load", f"{median_ms(server, Request('/metrics', b'')):.0f} ms"
+            load.result()
+    photo = [(post("resnet18", body), None) for body in photos(data)]
+    for cpus in ([SERVER_CPU], [SERVER_CPU, LOAD_CPU]):
+        with start_cnnserve(models / "resnet18.onnx", cpus=cpus) as server:
+            server.first_answer(photo[0][0])
+            time.sleep(1)
+            yield (
+                f"ResNet-18 on {len(cpus)} cores and workers",
+                f"{closed_loop(server.port, photo, 32, 4).per_second:.0f} a second",
+            )
+
+
+def on_the_command_line(data: Path, models: Path, folder: Path) -> Iterator[tuple[str, str]]:
+    cnnserve = Path(sys.executable).with_name("cnnserve")
+    yield "`--help`", f"{min(command_seconds(cnnserve, '--help') for _ in range(3)):.2f} s"
+    some_photos = list(photos(data))
+    for name, model, files in (
+        ("digit", "lenet5", list(digits(data))),
+        ("photo", "resnet18", some_photos * (300 // len(some_photos))),
+    ):
+        for number, content in enumerate(files):
+            (own := folder / name / str(number % 10)).mkdir(parents=True, exist_ok=True)
+            (own / f"{number}.img").write_bytes(content)
+        settings = {
+            "PEER_WORKLOAD": name,
+            "PEER_PORT": "0",
+            "PEER_BATCH": "1",
+            "PEER_MODEL": str(models / f"{model}.onnx"),
+        }
+        plain = command_seconds(
+            sys.executable, "-c", _PLAIN_LOOP, folder / name, cwd=PEERS_FOLDER, env=os.environ | settings
+        )
+        ours = command_seconds(cnnserve, "predict", models / f"{model}.onnx", folder / name)
+        yield f"`predict` on {len(files):,} {name} files", f"{ours:.2f} s, {plain / ours:.1f}x a plain loop"
+    for name, source in (
+        ("10,000 PNG files in class folders", folder / "digit"),
+        ("MNIST's IDX files", data / "mnist"),
+    ):
+        yield (
+            f"`evaluate` on {name}",
+            f"{command_seconds(cnnserve, 'evaluate', models / 'lenet5.onnx', '--data', source, '--json'):.2f} s",
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    data = parser.parse_args().data.resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        (models := Path(folder, "models")).mkdir()
+        for name in (*bundled_names(), "lenet5", "resnet18", "alexnet"):
+            for file in (file for file in (model_file(name, data), int8_path(model_file(name, data))) if file.exists()):
+                shutil.copy(file, models)
+        for rows in (over_http(data, models), on_the_command_line(data, models, Path(folder))):
+            for name, figure in rows:
+                print(f"| {name} | {figure} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
