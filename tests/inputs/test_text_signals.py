@@ -142,6 +142,12 @@ def test_a_bad_cell_in_an_unused_column_does_no_harm():
     np.testing.assert_allclose(read(text, column="x").rows[0, 0], VALUES, atol=1e-6)
 
 
+@pytest.mark.parametrize("form", ["{s},({v})", "{s},{v} mV", "{s},"])
+def test_time_is_never_read_in_place_of_unreadable_values(form):
+    with pytest.raises(BadInputError, match=r"plain numbers|no column of numbers"):
+        read(lines(form, "time,value\n", [text.lstrip("-") for text in TEXTS]))
+
+
 def test_a_ragged_row_is_refused():
     with pytest.raises(BadInputError, match="line 102 has 3 cells"):
         read(FORMS["time"] + "0.4,1,5\n")

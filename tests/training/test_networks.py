@@ -45,7 +45,14 @@ TRAINING = [
 )
 def test_each_option_learns_and_exports(recipe, easy, tmp_path, kind, choice):
     """Export itself fails unless ONNX Runtime gives torch's outputs."""
-    run("train", recipe(kind, **choice), "--data", easy[kind], "--out", tmp_path / "m.onnx")
+    run(
+        "train",
+        recipe(kind, **choice, epochs=40 if "sigmoid" in str(choice) else 6),
+        "--data",
+        easy[kind],
+        "--out",
+        tmp_path / "m.onnx",
+    )
     assert card_of(tmp_path / "m.onnx")["quality"]["accuracy"] >= 0.95
 
 

@@ -91,6 +91,7 @@ TABLES = {
     "label last": (rows("{v},{c}.0"), "01"),
     "names first": (rows('"{name}",{v}'), NAMES),
     "header": (rows('{n},"{name}",{v}', f"id,Class,{HEAD}\n"), NAMES),
+    "units and a total": (rows("{c},{v}", f"label,{HEAD}\n{',-' * 64}\n") + "Total" + ",9" * 64, "01"),
     "pandas": (rows('{n},{v},"{name}"', f",{HEAD.replace('t', '')},label\n"), NAMES),
     "spreadsheet": (
         "\ufeff"

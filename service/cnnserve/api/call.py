@@ -5,7 +5,7 @@ import zlib
 from time import monotonic
 from typing import Any
 
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from cnnserve.errors import (
     BadRequestError,
@@ -113,8 +113,7 @@ class Call:
             pass
         self.abort(CallerLeftError("the caller hung up"))
 
-    async def _next_piece(self) -> tuple[bytes, bool]:
-        message = await self._receive()
+    def _piece_of(self, message: Message) -> tuple[bytes, bool]:
         if message["type"] == "http.disconnect":
             raise CallerLeftError("the caller hung up")
         if more := message.get("more_body", False):  # each piece buys time, but a trickle runs out of it
@@ -125,7 +124,7 @@ class Call:
     async def _read(self) -> bytes:
         pieces, size, more = [], 0, True
         while more:
-            piece, more = await self._next_piece()
+            piece, more = self._piece_of(await self._receive())
             pieces.append(piece)
             self._hold(size := size + len(piece))
         return b"".join(pieces)
@@ -139,7 +138,7 @@ class Call:
         inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # takes either header
         pieces, size, arrived, more = [], 0, 0, True
         while more:
-            piece, more = await self._next_piece()
+            piece, more = self._piece_of(await self._receive())
             require_within(
                 arrived := arrived + len(piece), self._admission.settings.max_body_bytes, "bytes", "max_body_bytes"
             )

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
+from cnnserve.api.connection import Connection
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.files import write_atomically
@@ -100,7 +101,7 @@ def _uvicorn_config(settings: Settings, factory: partial[ASGIApp]) -> uvicorn.Co
         factory,
         factory=True,
         workers=settings.workers,
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="on",
         log_config=LOG_CONFIG,

@@ -1,5 +1,6 @@
 """The last step of preprocessing: framed pixels or cut windows to the network's float32 input."""
 
+import warnings
 from functools import lru_cache
 from typing import Any
 
@@ -7,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.card import BeatInput, Floats, ImageInput, InputSpec
+
+# A huge sample's overflow shows in the logits, and is reported to its own caller.
+warnings.filterwarnings("ignore", "overflow", RuntimeWarning, __name__)
 
 
 def normalize(spec: InputSpec, raw: NDArray[Any]) -> Floats:

@@ -34,12 +34,22 @@ class Table:
         _, first = next(content_lines(self.text, self.layout.start))
         return max(len(_trimmed(cells)) for cells in (self.layout.cells(first), list(self.layout.example)))
 
+    @cached_property
+    def numeric(self) -> list[int]:
+        """Columns beyond the layout's example, which is cut short in a very wide table, count as numbers."""
+        return [
+            *(each for each in self.layout.numeric if each < self.width),
+            *range(len(self.layout.example), self.width),
+        ]
+
     def name(self, column: int) -> str:
         return self.layout.names[column] if column < len(self.layout.names) else ""
 
     def texts(self, column: int) -> list[str]:
-        rows = (self.layout.cells(line) for _, line in content_lines(self.text, self.layout.start))
-        return [row[column] if column < len(row) else "" for row in rows]
+        lines = [line for _, line in content_lines(self.text, self.layout.start)]
+        if broken := next((line for line in lines if line.count('"') % 2), None):
+            raise BadInputError(f"a quote is left open in {broken[:40]!r}: a cell cannot hold a line break")
+        return [row[column] if column < len(row) else "" for row in map(self.layout.cells, lines)]
 
     def numbers(self, columns: list[int], clock: int | None = None) -> Doubles:
         """Rows by `columns`. The column numbered `clock` holds times of day, given as seconds."""

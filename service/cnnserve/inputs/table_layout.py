@@ -9,10 +9,13 @@ from itertools import accumulate, islice
 from cnnserve.errors import BadInputError
 
 NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
-MISSING = re.compile(r"null|none|na|n/a|\?|-|#n/a|#[a-z/0]+[!?]", re.I)
+MISSING = re.compile(r"null|none|na|n/a|\?|#n/a|#[a-z/0]+[!?]", re.I)
+_NUMBER_LIKE = re.compile(r"[-+(]?[$€£]?\d{1,12}(?:[\s',.]\d{3})*(?:[.,]\d+)?(?:[-)]|\s?[a-zµμ°%€]{1,3})?", re.I)
 _COMMENT = re.compile(r"""\s*"?(?:#(?!N/A|[A-Z/0]+[!?])|%|//|sep=)""")
 _BLANK = re.compile(r"[\s,;|\x1a]*")
-_UNIT = re.compile(r"""['(\[]?(?:[a-zµμ°%\ufffd/²^2 ]{0,7}|sec(?:ond)?s?|\w*(?:volts|seconds)|[hms:.]+)[')\]]?""", re.I)
+_UNIT = re.compile(
+    r"""['(\[]?(?:[a-zµμ°%\ufffd/²^2 -]{0,7}|sec(?:ond)?s?|\w*(?:volts|seconds)|[hms:.]+)[')\]]?""", re.I
+)
 _SPLIT_NUMBER = re.compile(r"[-+\u2212]?(?:0|[1-9]\d*)(?:,(\d+)(?:e[-+]?\d+)?)?", re.I)
 _HEAD_LINES, _HEAD_CHARACTERS, _LINE_CHARACTERS = 200, 2**18, 2**14
 
@@ -23,6 +26,7 @@ class Layout:
     decimal_comma: bool = False
     start: int = 0  # where the first row of data begins in the text
     example: tuple[str, ...] = ()  # a typical row; of a very long one, its beginning
+    numeric: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
     units: tuple[str, ...] = ()
 
@@ -63,24 +67,30 @@ def find_layout(text: str) -> Layout:
     if not head or not digits[-1]:
         raise BadInputError("the text holds no numbers")
     # The line that holds the middle digit is data, however many titles or notes surround it.
-    typical = next(line for (_, line), seen in zip(head, digits, strict=True) if seen > digits[-1] / 2)
-    layout = Layout(_delimiter(typical, [line for _, line in head]))
+    middle = next(index for index, seen in enumerate(digits) if seen > digits[-1] / 2)
+    layout = Layout(_delimiter(head[middle][1], [line for _, line in head]))
     rows = [layout.cells(line) for _, line in head]
-    example = layout.cells(typical)
-    numeric = [column for column, cell in enumerate(example) if NUMBER.fullmatch(cell)]
-    if not numeric:
-        raise BadInputError(f"the text is not a table of numbers: a typical line is {typical[:60]!r}")
-    first = next(index for index, row in enumerate(rows) if _is_data(row, numeric, len(example)))
+    example = rows[middle]
+    numeric = _numeric_columns([row for row in rows[middle : middle + 5] if len(row) == len(example)])
+    first = next((index for index, row in enumerate(rows) if _is_data(row, numeric, len(example))), None)
+    if first is None or not numeric:
+        raise BadInputError(f"the text is not a table of plain numbers: a typical line is {head[middle][1][:60]!r}")
     if first == 0 and len(rows) > 1 and _counts_columns(rows[0], example, numeric):
         first = 1
-    elif first > 1 and len(rows[first - 2]) == len(example) and _is_mistyped(rows[first - 1], len(example)):
+    while first > 1 and _is_mistyped(rows[first - 1], numeric) and _has_header(rows[: first - 1], len(example)):
         first -= 1
     names, units = _header(rows[:first], len(example))
     if not names:
         names = _commented_header(text[: head[first][0]], layout, len(example))
     decimal_comma = _has_decimal_commas(layout, [cell for row in rows[first:] for cell in row[:64]])
     return replace(
-        layout, decimal_comma=decimal_comma, start=head[first][0], example=tuple(example), names=names, units=units
+        layout,
+        decimal_comma=decimal_comma,
+        start=head[first][0],
+        example=tuple(example),
+        numeric=tuple(numeric),
+        names=names,
+        units=units,
     )
 
 
@@ -124,9 +134,22 @@ def _is_data(row: list[str], numeric: list[int], width: int) -> bool:
     return all(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell) for cell in filled)
 
 
-def _is_mistyped(row: list[str], width: int) -> bool:
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    """With those that only look like numbers, such as (1.5) or 3 mV: passing over one would read the wrong column."""
+    return [
+        column
+        for column, cells in enumerate(zip(*rows, strict=True))
+        if 2 * sum(bool(NUMBER.fullmatch(each) or _NUMBER_LIKE.fullmatch(each)) for each in cells) >= len(cells)
+    ]
+
+
+def _is_mistyped(row: list[str], numeric: list[int]) -> bool:
     """A first row of data with a slip in it must be reported, not taken for a header."""
-    return len(row) == width and all(re.match(r"[-+]?\.?\d", cell) for cell in row)
+    return all(column < len(row) and re.search(r"^\W*\d|\d\W\d", row[column]) for column in numeric)
+
+
+def _has_header(rows: list[list[str]], width: int) -> bool:
+    return any(len(row) == width and all(row[1:]) for row in rows)
 
 
 def _counts_columns(row: list[str], example: list[str], numeric: list[int]) -> bool:

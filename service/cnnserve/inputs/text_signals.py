@@ -25,15 +25,13 @@ _SECONDS_IN = {
     r"min|minutes?": 60.0,
     r"s|secs?|seconds?": 1.0,
 }
-_MOST_COLUMNS = 2**15
+_MOST_COLUMNS, _MOST_TITLES = 2**15, 100
 
 
 def read_text_signal(data: bytes, column: str | None, channels: int | None, most_values: int) -> Signal:
-    if len(data) > 2 * most_values:
-        longest = max(data.count(mark) for mark in (b"\n", b";", b"\t"))
-        require_within(
-            longest if longest > 100 else max(map(data.count, b", ")), most_values + 100, "samples", "max_samples"
-        )
+    if len(data) > 2 * most_values:  # a sample is a line, or in a file of few lines a cell
+        count = lines if (lines := data.count(b"\n")) > _MOST_TITLES else max(map(data.count, b",;\t "))
+        require_within(count - _MOST_TITLES, most_values, "or more samples", "max_samples")
     table = Table(decode_text(data))
     layout = table.layout
     stated = _STATED_RATE.search(table.text, 0, layout.start)
@@ -44,13 +42,14 @@ def read_text_signal(data: bytes, column: str | None, channels: int | None, most
     if rows[0].count(layout.delimiter or " ") > _MOST_COLUMNS * (1 if layout.delimiter else 16):
         raise BadInputError(f"the table has over {_MOST_COLUMNS:,} columns: save each channel as a column, not a row")
 
-    example = [*layout.example, *[""] * table.width][: table.width]
-    numeric = [number for number, cell in enumerate(example) if NUMBER.fullmatch(cell) or MISSING.fullmatch(cell)]
+    numeric = table.numeric
     if table.width > max(64, channels or 0) and table.width > table.text.count("\n", layout.start):
         return select_channels(_channels_in_rows(table, numeric, rate), column, channels)
 
-    clock = next((number for number, cell in enumerate(example) if CLOCK.search(cell)), None)
+    clock = next((number for number, cell in enumerate(layout.example) if CLOCK.search(cell)), None)
     axes = _axes(table, numeric, channels)
+    if len(axes) == len(numeric):
+        raise BadInputError("the table has times, but no column of numbers beside them")
     chosen = choose_columns({number: table.name(number) for number in numeric if number not in axes}, column, channels)
     time = next((number for number in axes if not _is_index(table, number)), clock)
     values = table.numbers(chosen if time is None else [*chosen, time], clock if time == clock else None).T
@@ -84,9 +83,10 @@ def _axes(table: Table, numeric: list[int], channels: int | None) -> list[int]:
     head = Table(table.text[: table.text.find("\n", table.layout.start + 2**13) + 1 or None], table.layout)
     for number in numeric:
         name = table.name(number)
-        named = bool(name and (TIME_NAME.match(name) or INDEX_NAME.fullmatch(name)))
-        spare = len(numeric) - len(axes) > (channels or 1)
-        if len(numeric) - len(axes) > 1 and (named or (number == 0 and (spare or (table.layout.names and not name)))):
+        left = len(numeric) - len(axes)
+        named = bool(name and (TIME_NAME.match(name) or (left > 1 and INDEX_NAME.fullmatch(name))))
+        unnamed_index = bool(table.layout.names) and not name
+        if named or (number == 0 and left > 1 and (left > (channels or 1) or unnamed_index)):
             values = head.numbers([number])[:, 0]
             if values[-1] > values[0] and (np.diff(values) >= 0).all() and (named or _rises_evenly(values)):
                 axes.append(number)

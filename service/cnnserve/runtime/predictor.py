@@ -11,10 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import BeatInput, Floats, InputSpec
+from cnnserve.card import BeatInput, InputSpec
 from cnnserve.errors import BadInputError, CnnserveError, TooLargeError, first_line
 from cnnserve.inputs.items import Inputs, prepared_items
-from cnnserve.inputs.normalize import normalize
 from cnnserve.inputs.prepared import Prepared
 from cnnserve.limits import Limits
 from cnnserve.metrics import ModelMeters
@@ -91,11 +90,11 @@ class Predictor:
                 rows = (
                     prepared[0].rows[:] if len(prepared) == 1 else np.concatenate([each.rows[:] for each in prepared])
                 )
-                tensor = normalize(spec, rows)
-                self.meters.decode.inc(perf_counter() - started)
                 if not self.model.light:
                     before_waiting()
-                return finish(Outcome(inputs, prepared, *await self._batcher.submit(tensor)))
+                return finish(
+                    Outcome(inputs, prepared, *await self._batcher.submit(rows, True, perf_counter() - started))
+                )
         before_waiting()
         async with self._long_requests:
             outcome = await self._classify_in_chunks(spec, unpack)
@@ -103,17 +102,17 @@ class Predictor:
             finish(outcome) if len(outcome.scores.outputs[0]) <= 64 else await self.on_thread(lambda: finish(outcome))
         )
 
-    async def run(self, tensor: NDArray[Any]) -> Tensors:
+    async def run(self, tensor: NDArray[Any], raw: bool = False) -> Tensors:
         """Rows go a batch at a time, so that other callers' turns come in between."""
         if not self.model.batches:
             try:
-                return (await self._batcher.submit(tensor))[0].outputs
+                return (await self._batcher.submit(tensor, raw))[0].outputs
             except Exception as error:  # with free dimensions, only the graph knows which shapes it can take
                 raise BadInputError(f"the model cannot take this tensor: {first_line(error)}") from error
         pieces = []
         for start in range(0, len(tensor), self.model.batch_rows):
             rows = tensor[start : start + self.model.batch_rows]
-            scores, first = await self._batcher.submit(rows)
+            scores, first = await self._batcher.submit(rows, raw)
             pieces.append([output[first : first + len(rows)] for output in scores.outputs])
         return pieces[0] if len(pieces) == 1 else [np.concatenate(each) for each in zip(*pieces, strict=True)]
 
@@ -133,11 +132,11 @@ class Predictor:
         inputs: list[Inputs] = []
         prepared: list[Prepared] = []
 
-        def chunks() -> Iterator[tuple[Floats, bool]]:
+        def chunks() -> Iterator[tuple[NDArray[Any], bool]]:
             inputs.append(unpack(spec, self.limits))
             yield from _chunks(spec, inputs[0], self.limits, prepared)
 
-        def decode() -> tuple[Floats, bool]:
+        def decode() -> tuple[NDArray[Any], bool]:
             started = perf_counter()
             try:
                 return next(remaining)
@@ -148,17 +147,19 @@ class Predictor:
         decoding = self.on_thread(decode)
         try:
             while more:
-                tensor, more = await decoding
+                rows, more = await decoding
                 if more:  # the next chunk is decoded while the network runs this one
                     decoding = self.on_thread(decode)
-                logits.append((await self.run(tensor))[0])
+                logits.append((await self.run(rows, raw=True))[0])
         finally:
             decoding.cancel()
         return Outcome(inputs[0], prepared, Scores([np.concatenate(logits)], self.model.card), 0)
 
 
-def _chunks(spec: InputSpec, inputs: Inputs, limits: Limits, seen: list[Prepared]) -> Iterator[tuple[Floats, bool]]:
-    """Tensors bounded in size and in the time taken to make them, each with whether more follow."""
+def _chunks(
+    spec: InputSpec, inputs: Inputs, limits: Limits, seen: list[Prepared]
+) -> Iterator[tuple[NDArray[Any], bool]]:
+    """Rows bounded in size and in the time taken to make them, each with whether more follow."""
     most_rows = max(1, _CHUNK_BYTES // (4 * math.prod(spec.shape)))
     held: list[NDArray[Any]] = []
     count, deadline = 0, perf_counter() + _CHUNK_SECONDS
@@ -166,9 +167,9 @@ def _chunks(spec: InputSpec, inputs: Inputs, limits: Limits, seen: list[Prepared
         seen.append(prepared)
         for start in range(0, len(prepared.rows), most_rows):
             if held and (count >= most_rows or perf_counter() > deadline):
-                yield normalize(spec, np.concatenate(held)), True
+                yield np.concatenate(held), True
                 held, count, deadline = [], 0, perf_counter() + _CHUNK_SECONDS
             held.append(prepared.rows[start : start + most_rows])
             count += len(held[-1])
         prepared.release()
-    yield normalize(spec, np.concatenate(held)), False
+    yield np.concatenate(held), False

@@ -21,10 +21,10 @@ _DIGITS = 6
 
 def softmax(logits: NDArray[Any], temperature: float) -> Doubles:
     odds = logits.astype(np.float64)
-    odds -= odds.max(axis=1, keepdims=True)
+    odds -= np.maximum.reduce(odds, 1, keepdims=True)
     odds /= temperature
     np.exp(odds, out=odds)
-    odds /= odds.sum(axis=1, keepdims=True)
+    odds /= np.add.reduce(odds, 1, keepdims=True)
     return odds
 
 
@@ -59,7 +59,8 @@ class Scores:
         if prepared.spans is None and not prepared.blank:
             if (ranking := self._rankings.get(top_k)) is None:
                 ranking = self._rankings[top_k] = _ranked(self.probabilities, top_k)
-            self._require_finite(row, 1)
+            if self._finite is not None:
+                self._require_finite(row, 1)
             result = self._summary(ranking[0][row], ranking[1][row])
         else:
             indices, shares = _ranked(self.overall(prepared, row)[np.newaxis], top_k)
@@ -89,10 +90,7 @@ class Scores:
 
     def _summary(self, indices: list[int], shares: list[float]) -> Result:
         labels = self.card.labels
-        top = [
-            {"label": labels[index], "index": index, "probability": share}
-            for index, share in zip(indices, shares, strict=True)
-        ]
+        top = [{"label": labels[at], "index": at, "probability": shares[rank]} for rank, at in enumerate(indices)]
         return {**top[0], "uncertain": shares[0] < self.card.calibration.uncertain_below, "top": top}
 
     def _windows(self, prepared: Prepared, row: int) -> list[Result]:
@@ -113,4 +111,4 @@ def _ranked(probabilities: Doubles, top_k: int) -> Ranking:
     falling = -probabilities
     order = falling.argsort(axis=1, kind="stable")[:, :top_k]
     falling.sort(axis=1)
-    return order.tolist(), (-falling[:, :top_k]).round(_DIGITS).tolist()
+    return order.tolist(), (np.rint(falling[:, :top_k] * -(10.0**_DIGITS)) / 10.0**_DIGITS).tolist()

@@ -80,6 +80,8 @@ def _read_labels(path: Path) -> list[str]:
         ]
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{path} must be a JSON list of labels, or an object from class numbers to labels") from error
+    if not any(labels):
+        raise UsageError(f"{path} holds no labels")
     return [label for label in labels if label]
 
 

@@ -1,6 +1,7 @@
 """Files in class folders, or beside a table that labels them."""
 
 import csv
+import io
 import unicodedata
 from collections import Counter
 from pathlib import Path
@@ -35,13 +36,25 @@ def read_class_folders(folder: Path) -> Part:
 
 
 def read_manifest(manifest: Path, options: DataOptions) -> Part:
-    """A table with a header, whose first column names a file."""
-    lines = read_text(manifest).splitlines() or [""]
-    header, *rows = (row for row in csv.reader(lines, delimiter=max(",;\t", key=lines[0].count)) if any(row))
-    column = named_label_column([name.strip() for name in header], options.label_column)
-    if column is None or any(len(row) <= column for row in rows):
+    """A table with a column of labels and one of file names, relative to its own folder."""
+    text = read_text(manifest)
+    rows = [
+        [cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count))
+    ]
+    rows = [row for row in rows if any(row)]
+    files = (column for row in rows[:50] for column, cell in enumerate(row) if _is_file(manifest.parent, cell))
+    if (named := next(files, None)) is None:
+        raise UsageError(f"{manifest} names no file that exists beside it")
+    start = next((index for index, row in enumerate(rows) if named_label_column(row, None) is not None), 0)
+    header, rows = rows[start], rows[start + 1 :]
+    column = named_label_column(header, options.label_column)
+    if column is None or not all(len(row) > max(column, named) and row[column] for row in rows):
         raise UsageError(f"{manifest} needs a label on each row, in a column named label, or else --label-column")
-    return Part([manifest.parent / row[0].strip() for row in rows], [_label(row[column]) for row in rows])
+    return Part([manifest.parent / row[named] for row in rows], [_label(row[column]) for row in rows])
+
+
+def _is_file(folder: Path, cell: str) -> bool:
+    return len(cell.encode()) < 256 and (folder / cell).is_file()
 
 
 def kind_of(files: list[Path]) -> Kind:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cnnserve.errors import CnnserveError, UsageError, about
 from cnnserve.inputs.table import Table, decode_text
-from cnnserve.inputs.table_layout import MISSING, NUMBER
+from cnnserve.inputs.table_layout import NUMBER
 from cnnserve.inputs.text_signals import INDEX_NAME, TIME_NAME
 from cnnserve_training.data.dataset import DataOptions, Part, label_text
 from cnnserve_training.notes import note
@@ -19,6 +19,7 @@ _GROUP_NAME = re.compile(
     r"(?:recording|record|subject|patient|person|participant|user|session|group|file|trial|series)[ _]?(?:id|name)?",
     re.I,
 )
+_SUMMARY = re.compile(r"(?:grand )?total:?|sum|average|mean", re.I)
 _NUMBERED = re.compile(r"(\D*?)[ _.-]?\d+(?:\.\d+)?")
 _MOST_CHANNELS, _LEAST_RUN = 64, 8
 
@@ -70,17 +71,14 @@ def _read(table: Table, options: DataOptions) -> Part:
     labels = [label_text(cell) for cell in table.texts(label)]
     if "" in labels:
         raise UsageError(f"data row {labels.index('') + 1} has no label")
-    example = [*table.layout.example, *[""] * table.width]
-    columns = [
-        column
-        for column in range(table.width)
-        if column not in (label, group, *counters)
-        and (NUMBER.fullmatch(example[column]) or MISSING.fullmatch(example[column]) or not example[column])
-    ]
+    columns = [column for column in table.numeric if column not in (label, group, *counters)]
     if not columns:
         raise UsageError("it has labels but no columns of numbers")
     note(f"labels are in column {names[label] or label}; {len(columns)} columns hold values")
     values, groups = table.numbers(columns), None if group is None else table.texts(group)
+    if _SUMMARY.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
+        note(f"left out the last row, {labels[-1]!r}, which sums up the others")
+        values, labels, groups = values[:-1], labels[:-1], groups and groups[:-1]
     prefixes = [match[1] if (match := _NUMBERED.fullmatch(names[column])) else names[column] for column in columns]
     timed = any(TIME_NAME.match(name) and not _NUMBERED.fullmatch(name) for name in names)
     if len(columns) <= _MOST_CHANNELS and (timed or len(columns) < _LEAST_RUN or len(set(prefixes)) == len(prefixes)):

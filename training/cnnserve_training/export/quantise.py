@@ -15,13 +15,12 @@ from cnnserve.card import Card, Floats
 from cnnserve.errors import first_line
 from cnnserve.inputs.normalize import normalize
 from cnnserve.runtime.model import Model
-from cnnserve.runtime.scores import Doubles
 from cnnserve_training.data.examples import Examples, Selection
 from cnnserve_training.export.model_file import as_served, reference_of, weights_id
-from cnnserve_training.measurement import measure
+from cnnserve_training.measurement import Measurement, measure
 from cnnserve_training.notes import note
 
-_LEAST_SPEED_UP, _MOST_LOSS = 1.3, 0.003
+_LEAST_SPEED_UP, _MOST_LOSS, _MOST_LOSS_BY_CHANCE = 1.3, 0.003, 0.02
 _SMALL_SET = 2000
 _CALIBRATION_ROWS = 256
 _TOO_QUICK_TO_GAIN = 100e-6  # seconds a row: converting to and from integers would cost more than it saves
@@ -58,10 +57,12 @@ def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Exam
     if speed_up < _LEAST_SPEED_UP:
         note(f"no int8 file: it is {speed_up:.2f}x as fast here, short of {_LEAST_SPEED_UP}x")
         return None
-    losses = _losses(as_served(graph, card), as_served(quantised, twin_card), check, labelled)
-    by_chance = 2 * losses.std() / np.sqrt(len(losses)) if len(losses) < _SMALL_SET else 0
-    verdict = f"{speed_up:.2f}x as fast here, and {-100 * losses.mean():+.2f} points on {len(losses)} held-out inputs"
-    if losses.mean() > max(_MOST_LOSS, by_chance):
+    before, after = measure(as_served(graph, card), check), measure(as_served(quantised, twin_card), check)
+    loss, count = _accuracy_lost(before, after, labelled), len(before.answers)
+    verdict = f"{speed_up:.2f}x as fast here, and {-100 * loss:+.2f} points on {count} held-out inputs"
+    # Each changed answer could as well have gone either way, which gives the spread that chance explains.
+    by_chance = 2 * np.sqrt(np.sum(before.answers != after.answers)) / count if count < _SMALL_SET else 0
+    if loss > max(_MOST_LOSS, min(by_chance, _MOST_LOSS_BY_CHANCE)):
         note(f"no int8 file: it is {verdict}")
         return None
     note(f"int8 is {verdict}")
@@ -111,9 +112,8 @@ def _speed_up(original: Model, twin: Model, batch: Floats) -> float:
     return float(seconds[:, 0].min() / seconds[:, 1].min())
 
 
-def _losses(original: Model, twin: Model, check: Examples, labelled: bool) -> Doubles:
-    """The accuracy lost on each input. Without labels, the float32 model's probabilities stand in for the truth."""
-    before, after = measure(original, check), measure(twin, check)
+def _accuracy_lost(before: Measurement, after: Measurement, labelled: bool) -> float:
+    """Without labels, the float32 model's probabilities stand in for the truth."""
     if labelled:
-        return np.asarray((before.answers == before.targets) * 1.0 - (after.answers == after.targets))
-    return np.asarray(before.confidence - before.probabilities[np.arange(len(after.answers)), after.answers])
+        return float(np.mean(before.answers == before.targets) - np.mean(after.answers == after.targets))
+    return float(np.mean(before.confidence - before.probabilities[np.arange(len(after.answers)), after.answers]))
