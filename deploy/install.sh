@@ -12,7 +12,7 @@ find . -type f \( -name '*.pyi' -o -name '*.a' -o -name '*.h' -o -name '*.cpp' -
 # The C library is a second copy of what the Python module holds.
 rm -r onnxruntime/capi/libonnxruntime.so* onnxruntime/quantization onnxruntime/tools onnxruntime/transformers cnnserve_training
 # Only debugging symbols, and only from the few libraries that carry many: stripping can break patched ones.
-strip --strip-debug uvloop/*.so simdjson/*.so csimdjson*.so _pyspng_c*.so yaml/*.so httptools/parser/*.so
+strip --strip-debug uvloop/*.so csimdjson*.so _pyspng_c*.so yaml/*.so httptools/parser/*.so
 
 # Bytecode for the modules that a server loads, since a read-only container cannot write it later.
 "$target/bin/python" -c "import cnnserve.cli, cnnserve.api.server, cnnserve.api.app, sleepecg, uvloop

@@ -102,7 +102,7 @@ def test_options_come_by_query_field_or_json(server):
 def test_ecg_beats_in_any_unit_and_polarity(server):
     result = server.result("ecg", ECG)
     assert "".join(beat["label"] for beat in result["windows"]) == "NNNNNNNVNNNNNN"
-    assert result["sample_rate"] == pytest.approx(250)
+    assert (result["sample_rate"], result["uncertain"]) == (pytest.approx(250), False)
     assert abs(result["windows"][0]["peak"] - 0.6 * 250) <= 3
     lead = np.loadtxt(io.BytesIO(ECG), delimiter=",", skiprows=1)[:, 1]
     for scale in (1e-3, -2000):
@@ -159,12 +159,13 @@ def test_a_blank_image_is_not_a_confident_digit(server, shade):
         ("amplitude", {"content": DIGIT}, 415, "unsupported_format", "takes signals"),
         ("amplitude", {"json": {"signal": [1, 2]}}, 422, "bad_input", "needs 2048"),
         ("ecg", {"json": {"signal": [0, 1] * 200, "sample_rate": 360}}, 422, "bad_input", "needs 1800 (5 s at 360 Hz)"),
-        ("ecg", {"json": {"signal": [3] * 5000}}, 422, "bad_input", "flat"),
+        ("ecg", {"json": {"signal": [3] * 5000, "sample_rate": 360}}, 422, "bad_input", "flat"),
+        ("ecg", {"json": {"signal": [0, 1] * 5000}}, 422, "bad_input", "rate is unknown"),
         ("mnist", {"content": png(20_000, 20_000, 8, 0, [b""])}, 413, "too_large", "max_pixels"),
         ("mnist", {"json": {"images": [""] * 1025}}, 413, "too_large", "max_items"),
         ("mnist", {"files": [("f", b"x")] * 1025}, 413, "too_large", "max_items"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_bad_input_names_its_cause(server, model, request_, status, code, cause):
     response = server.predict(model, **request_)

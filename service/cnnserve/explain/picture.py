@@ -62,7 +62,7 @@ def plot(traces: NDArray[Any], size: tuple[int, int]) -> Image.Image:
     picture = Image.new("RGB", size, (241, 245, 249))
     across = np.linspace(0, size[0] - 1, traces.shape[1])
     for down in (1 - stretched(traces[:12]) / 255) * (size[1] - 5) + 2:
-        ImageDraw.Draw(picture).line(np.column_stack([across, down]).ravel().tolist(), _INK)
+        ImageDraw.Draw(picture).line(np.column_stack([across, down]).ravel().tolist(), _INK, 2)
     return picture
 
 

@@ -38,7 +38,10 @@ def prepare(spec: InputSpec, source: Source, options: Options, limits: Limits) -
     if spec.sample_rate:
         if signal.rate_doubt and not options.sample_rate:
             raise BadInputError(f"{signal.rate_doubt}: mend it, or give `sample_rate`")
-        rate = options.sample_rate or signal.rate or spec.sample_rate
+        rate = options.sample_rate or signal.rate
+        if not rate and isinstance(spec, BeatInput):  # ECGs come at many rates, and hardly ever at the model's own
+            raise BadInputError("the ECG's rate is unknown: give `sample_rate` in hertz, or add a time column")
+        rate = rate or spec.sample_rate
     if isinstance(spec, BeatInput):
         return cut_beats(spec, values, rate or spec.sample_rate, limits)
     return cut_windows(spec, values, rate, options.hop, limits)

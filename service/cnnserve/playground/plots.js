@@ -12,7 +12,7 @@ function drawTraces(context, traces, top, height) {
   const values = traces.flat();
   const low = values.reduce((a, b) => Math.min(a, b));
   const span = values.reduce((a, b) => Math.max(a, b)) - low || 1;
-  context.strokeStyle = ink();
+  Object.assign(context, { strokeStyle: ink(), lineWidth: 1.5 });
   for (const trace of traces) {
     context.beginPath();
     trace.forEach((value, at) => context.lineTo((at * width) / (trace.length - 1), top + height * (1 - (value - low) / span)));

@@ -9,7 +9,7 @@ export function showError(error) {
 
 function describeInput(input) {
   if (input.kind === "image") return `${input.channels === 1 ? "grey" : "colour"} image, ${input.width}×${input.height}`;
-  if (input.kind === "beats") return `single-lead ECG, ${input.min_seconds} s or more; ${input.sample_rate} Hz unless stated`;
+  if (input.kind === "beats") return `single-lead ECG, ${input.min_seconds} s or more, with its sample rate`;
   return `${input.channels} × ${input.length} samples${input.sample_rate ? ` at ${input.sample_rate} Hz` : ""}`;
 }
 

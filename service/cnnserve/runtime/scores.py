@@ -66,6 +66,9 @@ class Scores:
             indices, shares = _ranked(self.overall(prepared, row)[np.newaxis], top_k)
             result = self._summary(indices[0], shares[0])
             result["uncertain"] |= prepared.blank
+            if prepared.spans and prepared.spans.peaks is not None:  # beats may differ with no doubt about any
+                sureness = self.probabilities[row : row + len(prepared.rows)].max(axis=1).mean()
+                result["uncertain"] = bool(sureness < self.card.calibration.uncertain_below)
         if prepared.sample_rate:
             result["sample_rate"] = prepared.sample_rate
         if prepared.spans:
