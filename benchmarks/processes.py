@@ -53,7 +53,7 @@ class Server:
 
     def first_answer(self, request: Request) -> float:
         """Seconds from the start of the process."""
-        while (waited := time.perf_counter() - self._started) < 90 and self.process.poll() is None:
+        while (waited := time.perf_counter() - self._started) < 40 and self.process.poll() is None:
             with suppress(OSError):
                 if send(self.connect(), request)[0] == 200:
                     return time.perf_counter() - self._started

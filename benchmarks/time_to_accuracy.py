@@ -76,10 +76,7 @@ def main() -> None:
     parser.add_argument("--target", type=float, help="the accuracy to reach (default: ours)")
     parser.add_argument("--patience", type=float, default=4)
     options = parser.parse_args()
-    recipe = load_recipe(options.recipe)
-    recipe = recipe.model_copy(
-        update={"training": recipe.training.model_copy(update={"epochs": options.epochs or recipe.training.epochs})}
-    )
+    recipe = load_recipe(options.recipe).lasting(options.epochs)
     dataset = open_dataset(options.data, recipe.data, DataOptions())
     whole = make_examples(recipe.input, dataset.parts["train"], dataset.class_names(), DEFAULT_OPTIONS)
     held = held_out(whole.targets, whole.groups, recipe.training.validation_share, 0)

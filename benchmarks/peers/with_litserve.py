@@ -10,7 +10,7 @@ class Api(litserve.LitAPI):
     def setup(self, device: str) -> None:
         self._classify = Classifier()
 
-    def decode_request(self, request: Any) -> np.ndarray:
+    def decode_request(self, request: dict) -> np.ndarray:
         return (
             from_samples(request["signal"]) if WORKLOAD == "signal" else from_file(base64.b64decode(request["image"]))
         )

@@ -23,5 +23,5 @@ if __name__ == "__main__":
     config = TritonConfig(http_address="127.0.0.1", http_port=PORT, allow_grpc=False, allow_metrics=False)
     with Triton(config=config) as triton:
         answer = Tensor(name="index", dtype=np.int32, shape=(1,))
-        triton.bind("model", infer, [source], [answer], ModelConfig(max_batch_size=BATCH, batcher=batcher))
+        triton.bind("model", infer, [source], [answer], config=ModelConfig(max_batch_size=BATCH, batcher=batcher))
         triton.serve()

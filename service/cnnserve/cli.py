@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only when it runs, so that --help is instant."""
 
 import argparse
+import gc
 import importlib
 import math
 import os
@@ -48,7 +49,12 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _load(module: str, function: str) -> Callable[..., int | None]:
-    command: Callable[..., int | None] = getattr(importlib.import_module(module), function)
+    gc.disable()  # imports make objects by the million and drop next to none
+    try:
+        command: Callable[..., int | None] = getattr(importlib.import_module(module), function)
+    finally:
+        gc.freeze()
+        gc.enable()
     return command
 
 

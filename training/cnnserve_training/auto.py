@@ -30,13 +30,13 @@ _LEAST_EPOCHS, _MOST_STEPS, _MOST_MEMBERS = 8, 2500, 4
 _MUON = {"optimizer": "muon", "learning_rate": 0.003, "momentum": 0.8, "weight_decay": 0.05, "label_smoothing": 0.1}
 
 
-def choose_recipe(dataset: Dataset, options: DataOptions, pretrained: str | None) -> Recipe:
+def choose_recipe(dataset: Dataset, options: DataOptions, pretrained: str | None, epochs: int | None) -> Recipe:
     part = dataset.parts["train"]
     if pretrained and dataset.kind != "image":
         raise UsageError("--pretrained takes images, but the data holds signals")
     if part.beats:
         note("chose the `ecg` recipe, as the data is ECG records with beat annotations")
-        return load_recipe("ecg")
+        return load_recipe("ecg").lasting(epochs)
     counts = Counter(part.labels)
     if pretrained:
         fields, rows = _fine_tuning(pretrained, part), len(part.items)
@@ -52,7 +52,7 @@ def choose_recipe(dataset: Dataset, options: DataOptions, pretrained: str | None
         fields["training"]["epochs"] = max(_LEAST_EPOCHS, round(min(_BUDGET / cost / rows, _MOST_STEPS / steps, 200)))
         # What a small data set leaves of the budget goes to an ensemble, which steadies the result.
         fields["members"] = int(np.clip(_BUDGET / (cost * rows * fields["training"]["epochs"]), 1, _MOST_MEMBERS))
-    recipe = parse_recipe(fields)
+    recipe = parse_recipe(fields).lasting(epochs)
     _say(recipe, counts)
     return recipe
 

@@ -53,6 +53,10 @@ class Recipe(Strict):
     training: Training
     augment: Augment = Augment()
 
+    def lasting(self, epochs: int | None) -> "Recipe":
+        training = self.training.model_copy(update={"epochs": epochs or self.training.epochs})
+        return self.model_copy(update={"training": training})
+
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.toml"))

@@ -17,6 +17,7 @@ _UNIT = re.compile(
     r"""['(\[]?(?:[a-zµμ°%\ufffd/²^2 -]{0,7}|sec(?:ond)?s?|\w*(?:volts|seconds)|[hms:.]+)[')\]]?""", re.I
 )
 _SPLIT_NUMBER = re.compile(r"[-+\u2212]?(?:0|[1-9]\d*)(?:,(\d+)(?:e[-+]?\d+)?)?", re.I)
+_ENOUGH_LINES = 30  # of plain data, beyond as many as there were titles
 _HEAD_LINES, _HEAD_CHARACTERS, _LINE_CHARACTERS = 200, 2**18, 2**14
 
 
@@ -95,12 +96,15 @@ def find_layout(text: str) -> Layout:
 
 
 def _head(text: str) -> list[tuple[int, str]]:
-    head, size = [], 0
+    head, size, numbers = [], 0, 0
     for offset, line in islice(content_lines(text), _HEAD_LINES):
         if len(line) > _HEAD_CHARACTERS:  # a whole recording on one line
             line = re.sub(r"[,;\s][^,;\s]*$", "", line[:_LINE_CHARACTERS])
         head.append((offset, line))
-        if (size := size + len(line)) > _HEAD_CHARACTERS and len(head) > 4:
+        numbers = numbers + 1 if line[-1].isdigit() and not _SPLIT_NUMBER.fullmatch(line) else 0
+        if numbers > _ENOUGH_LINES + (len(head) - numbers) or (
+            (size := size + len(line)) > _HEAD_CHARACTERS and len(head) > 4
+        ):
             break
     return head
 

@@ -44,7 +44,7 @@ def train(
 ) -> None:
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     options = DataOptions(**data_options)
-    written = None if recipe == "auto" else load_recipe(recipe)
+    written = None if recipe == "auto" else load_recipe(recipe).lasting(epochs)
     if written and pretrained:
         raise UsageError("a backbone brings its own layers and input: use `train auto --pretrained ...`")
     if written:
@@ -54,9 +54,7 @@ def train(
     require_writable(out)
     if "train" not in dataset.parts or len(classes := dataset.class_names()) < 2:
         raise UsageError("training needs a train part with at least two classes")
-    plan = written or choose_recipe(dataset, options, pretrained)
-    if epochs:
-        plan = plan.model_copy(update={"training": plan.training.model_copy(update={"epochs": epochs})})
+    plan = written or choose_recipe(dataset, options, pretrained, epochs)
     layers = summarise(plan, len(classes))
     learning, validation, test = _examples(plan, dataset, options, seed)
     checkpoint = Checkpoint(out.with_suffix(".checkpoint"), _run_digest(plan, seed, learning))
