@@ -91,3 +91,11 @@ def test_fifty_large_uploads_stay_within_the_byte_budget(models):
         statuses = set(pool.map(lambda _: server.predict("light", large).status_code, range(50)))
         assert statuses == {200, 429}
         assert server.peak_megabytes() - before < 250  # holding them all would take 1,500
+
+
+def test_refused_uploads_leave_nothing_behind(models):
+    corrupt = DIGIT[:99] + bytes(20_000_000)
+    with Server(models) as server:
+        before = server.peak_megabytes()
+        assert {server.predict("light", corrupt).status_code for _ in range(30)} == {422}
+        assert server.peak_megabytes() - before < 150  # keeping them would take 600

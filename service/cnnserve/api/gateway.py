@@ -7,6 +7,7 @@ import asyncio
 import logging
 import re
 import secrets
+import traceback
 from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
 from itertools import count
@@ -60,6 +61,8 @@ class Gateway:
             reply = await handler(call)
         except CnnserveError as error:
             reply = error_reply(error)
+            # An error from a thread forms a cycle with the frames that hold the body, and collections are rare.
+            traceback.clear_frames(error.__traceback__)
         except asyncio.CancelledError:
             if call.aborted is None:
                 raise

@@ -50,3 +50,7 @@ class Prepared:
     def release(self) -> None:
         """Frees the rows once they are on their way to the network, keeping their count."""
         self.rows, self.whole = np.empty((len(self.rows), 0)), None
+
+
+def joined(inputs: list[Prepared]) -> NDArray[Any]:
+    return inputs[0].rows[:] if len(inputs) == 1 else np.concatenate([each.rows[:] for each in inputs])

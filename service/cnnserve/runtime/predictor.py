@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from cnnserve.card import BeatInput, InputSpec
 from cnnserve.errors import BadInputError, CnnserveError, TooLargeError, first_line
 from cnnserve.inputs.items import Inputs, prepared_items
-from cnnserve.inputs.prepared import Prepared
+from cnnserve.inputs.prepared import Prepared, joined
 from cnnserve.limits import Limits
 from cnnserve.metrics import ModelMeters
 from cnnserve.runtime.batcher import Batcher
@@ -27,7 +27,7 @@ T = TypeVar("T")
 # bounds, trying a request under them is a cheap way to learn that it needs a thread.
 QUICK = Limits(max_body_bytes=96 * 1024, max_pixels=128 * 128, max_items=8, max_samples=2**16, max_windows=32)
 _CHUNK_BYTES, _CHUNK_SECONDS = 2**21, 0.05
-_LONG_REQUESTS_AT_ONCE = 32
+_LONG_REQUESTS_AT_ONCE, _MOST_ROWS_ANSWERED_ON_LOOP = 32, 64
 
 
 # Unpacks a request under the given limits. It may run on a thread, and more than once.
@@ -87,20 +87,16 @@ class Predictor:
             except TooLargeError:
                 pass
             else:
-                rows = (
-                    prepared[0].rows[:] if len(prepared) == 1 else np.concatenate([each.rows[:] for each in prepared])
-                )
                 if not self.model.light:
                     before_waiting()
-                return finish(
-                    Outcome(inputs, prepared, *await self._batcher.submit(rows, True, perf_counter() - started))
-                )
+                scores, first_row = await self._batcher.submit(joined(prepared), True, perf_counter() - started)
+                return finish(Outcome(inputs, prepared, scores, first_row))
         before_waiting()
         async with self._long_requests:
             outcome = await self._classify_in_chunks(spec, unpack)
-        return (
-            finish(outcome) if len(outcome.scores.outputs[0]) <= 64 else await self.on_thread(lambda: finish(outcome))
-        )
+        if len(outcome.scores.outputs[0]) <= _MOST_ROWS_ANSWERED_ON_LOOP:
+            return finish(outcome)
+        return await self.on_thread(lambda: finish(outcome))
 
     async def run(self, tensor: NDArray[Any], raw: bool = False) -> Tensors:
         """Rows go a batch at a time, so that other callers' turns come in between."""
