@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Set on the command line only, never by the environment of an outer make.
+ARGS =
 .PHONY: serve test lint benchmark constraints
 
 # Two environments, so that serving never waits for torch.

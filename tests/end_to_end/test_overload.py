@@ -97,5 +97,11 @@ def test_refused_uploads_leave_nothing_behind(models):
     corrupt = DIGIT[:99] + bytes(20_000_000)
     with Server(models) as server:
         before = server.peak_megabytes()
-        assert {server.predict("light", corrupt).status_code for _ in range(30)} == {422}
-        assert server.peak_megabytes() - before < 150  # keeping them would take 600
+        assert {server.predict("light", corrupt).status_code for _ in range(15)} == {422}
+        assert {server.predict("light", files={"f": corrupt}).status_code for _ in range(15)} == {422}
+        assert {server.predict("light", b"[" + corrupt).status_code for _ in range(15)} == {415}
+        assert {server.predict("light", b"{" + corrupt).status_code for _ in range(15)} == {400}
+        for _ in range(15):
+            assert server.predict("light", corrupt, "explain").status_code == 422
+            assert server.client.post("/v2/models/light/infer", content=corrupt).status_code == 400
+        assert server.peak_megabytes() - before < 250  # keeping any 15 would take 300

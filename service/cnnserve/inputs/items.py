@@ -26,7 +26,7 @@ class Inputs:
     def naming(self, index: int, error: CnnserveError) -> CnnserveError:
         name = self.names[index] if self.names else ""
         if len(self.items) == 1 and not name:
-            return error
+            return type(error)(str(error))  # raised from itself, it would keep the input alive in a cycle
         return about(f"item {index}" + (f" ({name[:100]})" if name else ""), error)
 
 
