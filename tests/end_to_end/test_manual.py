@@ -43,7 +43,7 @@ def follow(page, folder, environment):
     environment = environment | {"CNNSERVE_PORT": str(port), "CNNSERVE_WORKERS": "1", "CNNSERVE_DRAIN_SECONDS": "0"}
 
     def stop():
-        if server:
+        if server and server.poll() is None:
             os.killpg(server.pid, signal.SIGTERM)
             server.wait()
             eventually(lambda: not answers(f"http://127.0.0.1:{port}/health/live"))

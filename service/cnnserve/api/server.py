@@ -1,5 +1,6 @@
 """`cnnserve serve`: one listening socket, and uvicorn workers sized from the CPU quota."""
 
+import gc
 import logging.config
 import os
 import signal
@@ -118,6 +119,7 @@ def _uvicorn_config(settings: Settings, factory: partial[ASGIApp]) -> uvicorn.Co
 
 
 def _start_worker(settings: Settings, shared: Path, url: str) -> ASGIApp:
+    gc.disable()  # until the worker is running: start-up makes no garbage worth looking for
     # Imported here: the supervisor stays small, and prometheus-client finds its variable set.
     from cnnserve.api.app import create_app
     from cnnserve.api.worker import Worker

@@ -36,9 +36,9 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT):
             self._drain_on(number)
         # Full collections walk every object that start-up made, and showed as 40 ms at p99.
-        gc.collect(1)
         gc.freeze()
         gc.set_threshold(20_000, 10, 10)
+        gc.enable()
         chores = [_repeat(self._keep_house, 0.5), _repeat(self.registry.refresh, self.settings.poll_seconds)]
         try:
             yield
