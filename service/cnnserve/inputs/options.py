@@ -14,7 +14,7 @@ class Options(Strict):
     top_k: Annotated[int, Field(ge=1, description="How many classes to list in `top`.")] = 5
     sample_rate: Annotated[
         float | None,
-        Field(ge=1e-6, le=1e12, description="The signal's rate in hertz. Default: the file's own, else the model's."),
+        Field(ge=1e-6, le=1e12, description="In hertz. Default: the file's own, else the model's (not for ECG)."),
     ] = None
     hop: Annotated[
         int | None, Field(ge=1, le=10**9, description="Samples, at the signal's own rate, from one window to the next.")

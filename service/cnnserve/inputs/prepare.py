@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import BeatInput, ImageInput, InputSpec, SignalInput
+from cnnserve.card import ImageInput, InputSpec, SignalInput
 from cnnserve.errors import BadInputError, BadRequestError, UnsupportedFormatError
 from cnnserve.inputs.beats import cut_beats
 from cnnserve.inputs.formats import IMAGE_FORMATS, SIGNAL_FORMATS, format_of
@@ -39,12 +39,11 @@ def prepare(spec: InputSpec, source: Source, options: Options, limits: Limits) -
         if signal.rate_doubt and not options.sample_rate:
             raise BadInputError(f"{signal.rate_doubt}: mend it, or give `sample_rate`")
         rate = options.sample_rate or signal.rate
-        if not rate and isinstance(spec, BeatInput):  # ECGs come at many rates, and hardly ever at the model's own
-            raise BadInputError("the ECG's rate is unknown: give `sample_rate` in hertz, or add a time column")
-        rate = rate or spec.sample_rate
-    if isinstance(spec, BeatInput):
-        return cut_beats(spec, values, rate or spec.sample_rate, limits)
-    return cut_windows(spec, values, rate, options.hop, limits)
+    if isinstance(spec, SignalInput):
+        return cut_windows(spec, values, rate or spec.sample_rate, options.hop, limits)
+    if not rate:  # ECGs come at many rates, and hardly ever at the model's own
+        raise BadInputError("the ECG's rate is unknown: give `sample_rate` in hertz, or add a time column")
+    return cut_beats(spec, values, rate, limits)
 
 
 def load_image(source: Source, side: int, limits: Limits) -> Any:
