@@ -3,11 +3,15 @@
 With several workers, PROMETHEUS_MULTIPROC_DIR must be set before this module is imported.
 """
 
+import collections
 import os
 import time
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
@@ -22,6 +26,16 @@ _OTHER = "(other)"
 _VERSIONED = ("model", "version")
 
 
+Prediction = tuple[int, float]  # a class and its probability
+
+
+class _Histogram(Histogram):
+    def observe_all(self, amounts: Sequence[float]) -> None:
+        self._sum.inc(sum(amounts))
+        for bucket, count in collections.Counter(map(partial(bisect_left, self._upper_bounds), amounts)).items():
+            self._buckets[bucket].inc(count)
+
+
 def _counter(name: str, meaning: str, *labels: str) -> Counter:
     return Counter(f"cnnserve_{name}_total", meaning, labels, registry=_REGISTRY)
 
@@ -34,8 +48,8 @@ def _summed(name: str, meaning: str, *labels: str) -> Gauge:
     return Gauge(f"cnnserve_{name}", meaning, labels, registry=_REGISTRY, multiprocess_mode="livesum")
 
 
-def _histogram(name: str, meaning: str, buckets: list[float], *labels: str) -> Histogram:
-    return Histogram(f"cnnserve_{name}", meaning, labels, registry=_REGISTRY, buckets=buckets)
+def _histogram(name: str, meaning: str, buckets: list[float], *labels: str) -> _Histogram:
+    return _Histogram(f"cnnserve_{name}", meaning, labels, registry=_REGISTRY, buckets=buckets)
 
 
 _SECONDS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]
@@ -58,15 +72,33 @@ LOAD_FAILURES = _counter("model_load_failures", "Attempts to load a model file t
 LOAD_FAILING = _highest("model_load_failing", "1 while a model has a file that cannot be loaded.", "model")
 
 
-def count_request(model: str, status: int, seconds: float) -> None:
-    counter, histogram = _request_meters(model, status)
-    counter.inc()
-    histogram.observe(seconds)
+# A request's six updates, each under a lock and with several workers into a file, would cost as much as decoding a
+# digit. So items are noted beside the function that counts them, which later gets them all at once.
+_noted: collections.deque[tuple[Callable[[list[Any]], None], Any]] = collections.deque()
+
+
+def publish_noted() -> None:
+    groups = collections.defaultdict(list)
+    while _noted:
+        count, item = _noted.popleft()
+        groups[count].append(item)
+    for count, items in groups.items():
+        count(items)
+
+
+def note_request(model: str, status: int, seconds: float) -> None:
+    _noted.append((_request_counter(model, status), seconds))
 
 
 @cache
-def _request_meters(model: str, status: int) -> tuple[Counter, Histogram]:
-    return _REQUESTS.labels(model, str(status)), _DURATION.labels(model)
+def _request_counter(model: str, status: int) -> Callable[[list[float]], None]:
+    requests, duration = _REQUESTS.labels(model, str(status)), _DURATION.labels(model)
+
+    def count(seconds: list[float]) -> None:
+        requests.inc(len(seconds))
+        duration.observe_all(seconds)
+
+    return count
 
 
 class ModelMeters:
@@ -94,11 +126,16 @@ class ModelMeters:
         for gauge, value in self._standing.items():
             gauge.set(value if in_service else 0)
 
-    def count_prediction(self, index: int, probability: float) -> None:
-        self._predictions[index].inc()
-        self._confidence.observe(probability)
-        if probability < self._uncertain_below:
-            self._uncertain.inc()
+    def note_prediction(self, prediction: Prediction) -> None:
+        _noted.append((self.count_predictions, prediction))
+
+    def count_predictions(self, predictions: list[Prediction]) -> None:
+        indices, probabilities = zip(*predictions, strict=True)
+        for index, count in collections.Counter(indices).items():
+            self._predictions[index].inc(count)
+        self._confidence.observe_all(probabilities)
+        if uncertain := bisect_left(sorted(probabilities), self._uncertain_below):
+            self._uncertain.inc(uncertain)
 
 
 def _bounded_labels(card: Card) -> list[str]:

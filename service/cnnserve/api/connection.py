@@ -1,46 +1,77 @@
-"""uvicorn's HTTP protocol, sending an answer's head and body in one packet.
+"""uvicorn's HTTP protocol, with one write for an answer and one timer for a connection.
 
-It writes them apart, and the second system call costs as much as decoding a digit.
+uvicorn writes an answer's head and body apart, and sets and cancels a timer for each request. Together those cost more
+than decoding a digit. Its timer also stops at a request's first byte, so headers that never end would hold a socket.
 """
 
 import asyncio
-from typing import Any, cast
+from collections import deque
+from time import monotonic
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-_MOST_JOINED_BYTES = 2**16
+from cnnserve.metrics import publish_noted
 
 
 class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _JoiningTransport(transport, self.loop))
+        self.transport = cast(asyncio.Transport, _HoldingTransport(transport, self.loop))
+        self._answered_at = monotonic()
+        self._close_if_idle()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def on_response_complete(self) -> None:
+        self._answered_at = monotonic()
+        if self.pipeline:
+            super().on_response_complete()
+        elif self.flow.read_paused:
+            self.flow.resume_reading()
+
+    def _close_if_idle(self) -> None:
+        busy = self.cycle is not None and not self.cycle.response_complete
+        left = self.timeout_keep_alive - (0 if busy else monotonic() - self._answered_at)
+        if left > 0:
+            self._timer = self.loop.call_later(left, self._close_if_idle)
+        else:
+            self.transport.close()
 
 
-class _JoiningTransport:
+class _HoldingTransport:
+    """Holds what is written until the end of this turn of the loop, when a whole batch's answers leave together."""
+
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop, self._head = transport, loop, b""
+        self._transport, self._loop = transport, loop
+        self._pieces: list[bytes] = []
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
-        if self._head and len(data) <= _MOST_JOINED_BYTES:
-            data, self._head = self._head + data, b""
-        elif self._head:
-            self._flush()
-        elif data.startswith(b"HTTP/1.1 200"):
-            self._head = data
-            self._loop.call_soon(self._flush)  # in case no body follows at once
-            return
-        self._transport.write(data)
+        if not self._pieces:
+            if not _holding:
+                self._loop.call_soon(_release_all)
+            _holding.append(self)
+        self._pieces.append(data)
 
     def close(self) -> None:
-        self._flush()
+        _release_all()
         self._transport.close()
 
-    def _flush(self) -> None:
-        if self._head and not self.is_closing():
-            self._transport.write(self._head)
-        self._head = b""
+    def release(self) -> None:
+        pieces, self._pieces = self._pieces, []
+        if not self.is_closing():
+            self._transport.write(b"".join(pieces))
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+
+_holding: deque[_HoldingTransport] = deque()
+
+
+def _release_all() -> None:
+    try:
+        publish_noted()  # first, so that a caller who has an answer finds it in the next scrape of any worker
+    finally:
+        while _holding:
+            _holding.popleft().release()

@@ -23,7 +23,7 @@ from cnnserve.api.statuses import Reply, error_reply
 from cnnserve.api.worker import Worker
 from cnnserve.errors import BadRequestError, CnnserveError, WrongMethodError
 from cnnserve.logs import log
-from cnnserve.metrics import count_request
+from cnnserve.metrics import note_request
 
 Handler = Callable[[Call], Awaitable[Reply]]
 
@@ -78,8 +78,8 @@ class Gateway:
             (b"content-length", b"%d" % len(reply.body)),
             (b"x-request-id", request_id),
         ]
-        if target:  # before the answer leaves, so that a caller who has it finds it in the next scrape
-            count_request(call.model, reply.status, perf_counter() - started)
+        if target:
+            note_request(call.model, reply.status, perf_counter() - started)
         await send({"type": "http.response.start", "status": reply.status, "headers": sent + (reply.headers or [])})
         await send({"type": "http.response.body", "body": reply.body})
         if reply.code or self._settings.access_log:

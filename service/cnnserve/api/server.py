@@ -18,7 +18,6 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
-from cnnserve.api.connection import Connection
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.files import write_atomically
@@ -102,7 +101,7 @@ def _uvicorn_config(settings: Settings, factory: partial[ASGIApp]) -> uvicorn.Co
         factory,
         factory=True,
         workers=settings.workers,
-        http=Connection,
+        http="cnnserve.api.connection:Connection",  # by name: it counts metrics, which only workers may import
         ws="none",
         lifespan="on",
         log_config=LOG_CONFIG,

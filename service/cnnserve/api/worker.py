@@ -13,7 +13,7 @@ from types import FrameType
 from cnnserve.api.call import Admission
 from cnnserve.cpus import usable_cpus
 from cnnserve.logs import log
-from cnnserve.metrics import ProcessMeter
+from cnnserve.metrics import ProcessMeter, publish_noted
 from cnnserve.runtime.board import Board
 from cnnserve.runtime.registry import Registry
 from cnnserve.runtime.session import Placement, choose_device
@@ -59,6 +59,7 @@ class Worker:
     async def _keep_house(self) -> None:
         self.admission.expire_uploads()
         self.process_meter.update()
+        publish_noted()  # of callers who left, and so got no answer
         if self.settings.workers != 1 and os.getppid() != self._parent:  # the supervisor was killed
             signal.raise_signal(signal.SIGTERM)
 

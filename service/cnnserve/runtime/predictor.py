@@ -117,12 +117,14 @@ class Predictor:
 
     def count(self, results: list[Result]) -> None:
         for result in results:
-            for prediction in result.get("windows") or (result,):
-                self.meters.count_prediction(prediction["index"], prediction["probability"])
+            if "windows" in result:  # at once: there may be too many for the event loop
+                self.meters.count_predictions([(each["index"], each["probability"]) for each in result["windows"]])
+            else:
+                self.meters.note_prediction((result["index"], result["probability"]))
 
     def count_rows(self, probabilities: Doubles) -> None:
-        for index, share in zip(probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1).tolist(), strict=True):
-            self.meters.count_prediction(index, share)
+        for prediction in zip(probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1).tolist(), strict=True):
+            self.meters.note_prediction(prediction)
 
     async def _classify_in_chunks(self, spec: InputSpec, unpack: Unpack) -> Outcome:
         inputs: list[Inputs] = []
