@@ -57,6 +57,13 @@ class ImageInput(_Standardised):
     def shape(self) -> tuple[int, ...]:
         return self.channels, self.height, self.width
 
+    @cached_property
+    def framed_shape(self) -> tuple[int, ...] | None:
+        """Of the pixels (channels last) that framing would leave as they are, if there are any."""
+        if self.framing == "ink" or self.crop_share < 1:
+            return None
+        return (self.height, self.width) if self.channels == 1 else (self.height, self.width, 3)
+
 
 class SignalInput(_Standardised):
     """Windows of `length` samples, `hop` apart."""

@@ -10,7 +10,7 @@ _OPEN = re.compile(r"/(?:(?:v2/)?health/(?:live|ready)|metrics|docs|openapi\.jso
 
 
 def require_api_key(settings: Settings, path: str, headers: dict[bytes, bytes]) -> None:
-    if settings.api_key and not _OPEN.fullmatch(path) and not _has(headers, settings.api_key, settings.admin_key):
+    if not _OPEN.fullmatch(path) and not _has(headers, settings.api_key, settings.admin_key):
         raise UnauthorizedError("send the API key as `Authorization: Bearer KEY` or `X-API-Key: KEY`")
 
 

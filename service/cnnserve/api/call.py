@@ -2,6 +2,8 @@
 
 import asyncio
 import zlib
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from time import monotonic
 from typing import Any
 
@@ -29,13 +31,14 @@ class Admission:
     """What one worker holds in flight: requests for each model, and bytes for all."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.requests: dict[str, int] = {}
+        self.settings, self.loop = settings, asyncio.get_running_loop()
+        self.small_body = min(_SMALL_BODY, settings.max_body_bytes)
+        self.requests: defaultdict[str, int] = defaultdict(int)
         self.held_bytes = 0
         self.uploads: dict[Call, float] = {}  # with their deadlines
 
     def require_room(self, model: str, more_bytes: int = 0) -> None:
-        if self.requests.get(model, 0) >= self.settings.max_requests:
+        if self.requests[model] >= self.settings.max_requests:
             raise OverloadedError("the server has all the requests that it can hold for this model: try again shortly")
         budget = max(self.settings.max_bytes_in_flight, self.settings.max_body_bytes)
         if more_bytes and self.held_bytes + more_bytes > budget:
@@ -69,7 +72,7 @@ class Call:
 
     def __init__(self, headers: dict[bytes, bytes], receive: Receive, admission: Admission) -> None:
         self.headers, self._receive, self._admission = headers, receive, admission
-        self._task: asyncio.Task[Any] = asyncio.current_task()  # type: ignore[assignment]
+        self._task: asyncio.Task[Any] = asyncio.current_task(admission.loop)  # type: ignore[assignment]
         self._watcher: asyncio.Task[None] | None = None
         self._held, self._counted = 0, False
         self.model = ""
@@ -77,17 +80,24 @@ class Call:
 
     async def admit(self) -> None:
         """Reads the body, counting its bytes as they arrive, then takes a place among the model's requests."""
-        admission, settings = self._admission, self._admission.settings
-        claimed = int(self.headers.get(b"content-length", 0))
-        require_within(claimed, settings.max_body_bytes, "bytes", "max_body_bytes")
-        admission.require_room(self.model, claimed if claimed > _SMALL_BODY else 0)
-        admission.uploads[self] = monotonic() + settings.upload_seconds
+        admission, headers = self._admission, self.headers
+        claimed = int(headers.get(b"content-length", -1))
+        if claimed > admission.small_body:  # refused before it is sent, if possible
+            require_within(claimed, admission.settings.max_body_bytes, "bytes", "max_body_bytes")
+            admission.require_room(self.model, claimed)
+        admission.uploads[self] = monotonic() + admission.settings.upload_seconds
         try:
-            self.body = await (self._read_compressed() if b"content-encoding" in self.headers else self._read())
+            first = await self._receive()
+            if b"content-encoding" in headers:
+                self.body = await self._read_compressed(first)
+            elif len(first.get("body", b"")) == claimed <= admission.small_body and first.get("more_body") is False:
+                self.body = first["body"]
+            else:
+                self.body = await self._read(first)
         finally:
             del admission.uploads[self]
         admission.require_room(self.model)
-        admission.requests[self.model] = admission.requests.get(self.model, 0) + 1
+        admission.requests[self.model] += 1
         self._counted = True
 
     def close(self) -> None:
@@ -113,32 +123,33 @@ class Call:
             pass
         self.abort(CallerLeftError("the caller hung up"))
 
-    def _piece_of(self, message: Message) -> tuple[bytes, bool]:
-        if message["type"] == "http.disconnect":
-            raise CallerLeftError("the caller hung up")
-        if more := message.get("more_body", False):  # each piece buys time, but a trickle runs out of it
+    async def _pieces(self, message: Message) -> AsyncIterator[bytes]:
+        while message["type"] != "http.disconnect":
+            yield message.get("body", b"")
+            if not message.get("more_body"):
+                return
+            # Each piece buys time, but a trickle runs out of it.
             uploads, latest = self._admission.uploads, monotonic() + self._admission.settings.upload_seconds
             uploads[self] = min(latest, uploads[self] + len(message["body"]) / _SLOWEST_UPLOAD)
-        return message.get("body", b""), more
+            message = await self._receive()
+        raise CallerLeftError("the caller hung up")
 
-    async def _read(self) -> bytes:
-        pieces, size, more = [], 0, True
-        while more:
-            piece, more = self._piece_of(await self._receive())
+    async def _read(self, first: Message) -> bytes:
+        pieces, size = [], 0
+        async for piece in self._pieces(first):
             pieces.append(piece)
             self._hold(size := size + len(piece))
         return b"".join(pieces)
 
-    async def _read_compressed(self) -> bytes:
+    async def _read_compressed(self, first: Message) -> bytes:
         encoding = self.headers[b"content-encoding"].lower()
         if encoding in (b"", b"identity"):
-            return await self._read()
+            return await self._read(first)
         if encoding not in (b"gzip", b"x-gzip", b"deflate"):
             raise UnsupportedFormatError("Content-Encoding must be gzip or deflate")
         inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # takes either header
-        pieces, size, arrived, more = [], 0, 0, True
-        while more:
-            piece, more = self._piece_of(await self._receive())
+        pieces, size, arrived = [], 0, 0
+        async for piece in self._pieces(first):
             require_within(
                 arrived := arrived + len(piece), self._admission.settings.max_body_bytes, "bytes", "max_body_bytes"
             )

@@ -48,7 +48,8 @@ class Gateway:
 
         call, target = Call(headers, receive, self._worker.admission), _target(path)
         try:
-            require_api_key(self._settings, path, headers)
+            if self._settings.api_key:
+                require_api_key(self._settings, path, headers)
             if target is None:
                 return await self._rest(scope, receive, partial(self._send_tagged, send, scope, request_id, started))
             if scope["method"] != "POST":
@@ -78,9 +79,11 @@ class Gateway:
             (b"content-length", b"%d" % len(reply.body)),
             (b"x-request-id", request_id),
         ]
+        if reply.headers:
+            sent += reply.headers
         if target:
             note_request(call.model, reply.status, perf_counter() - started)
-        await send({"type": "http.response.start", "status": reply.status, "headers": sent + (reply.headers or [])})
+        await send({"type": "http.response.start", "status": reply.status, "headers": sent})
         await send({"type": "http.response.body", "body": reply.body})
         if reply.code or self._settings.access_log:
             self._log(scope, request_id, started, reply.status, reply.code)

@@ -47,14 +47,13 @@ async def _predict(options: Options, call: Call) -> Reply:
 
 
 def _answer(predictor: Predictor, outcome: Outcome) -> tuple[bytes, Outcome]:
-    results = outcome.results()
-    predictor.count(results)
+    results = predictor.counted(outcome)
     return orjson.dumps({"model": predictor.name, "version": predictor.version, "results": results}), outcome
 
 
 def _unpack(body: bytes, headers: dict[bytes, bytes], options: Options, spec: InputSpec, limits: Limits) -> Inputs:
     content_type = headers.get(b"content-type", b"")
-    if not (content_type[:10].lower() == b"multipart/" and (body.startswith(b"--") or b"boundary=" in content_type)):
+    if content_type[:10].lower() != b"multipart/" or not (body.startswith(b"--") or b"boundary=" in content_type):
         return split_file(spec, body, options, limits)
     files, fields = read_multipart(body, content_type, limits.max_items)
     return split_files(spec, files, options.updated(fields), limits)

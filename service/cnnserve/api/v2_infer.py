@@ -101,8 +101,8 @@ def _unpack(files: list[bytes], options: Options, spec: InputSpec, limits: Limit
 
 
 def _logits(predictor: Predictor, outcome: Outcome) -> tuple[NDArray[Any], Outcome]:
-    logits = np.stack(outcome.each(outcome.scores.overall_logits))
-    predictor.count(outcome.results())
+    logits = np.stack(outcome.each(Scores.overall_logits))
+    predictor.counted(outcome)
     return logits, outcome
 
 

@@ -19,6 +19,8 @@ from cnnserve.runtime.registry import Registry
 from cnnserve.runtime.session import Placement, choose_device
 from cnnserve.settings import Settings
 
+_LARGEST_REUSED_BLOCK = 8 * 2**20
+
 
 class Worker:
     def __init__(self, settings: Settings, shared_folder: Path) -> None:
@@ -39,6 +41,9 @@ class Worker:
         gc.freeze()
         gc.set_threshold(20_000, 10, 10)
         gc.enable()
+        # glibc keeps freed memory up to twice the largest block that it has seen freed (mallopt(3)). Without one, it
+        # hands each batch's buffers back to the kernel, and the next batch takes them again a page fault at a time.
+        bytes(_LARGEST_REUSED_BLOCK)
         chores = [_repeat(self._keep_house, 0.5), _repeat(self.registry.refresh, self.settings.poll_seconds)]
         try:
             yield

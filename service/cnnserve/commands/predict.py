@@ -20,7 +20,7 @@ from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.inputs.items import files_under, prepare_file
 from cnnserve.inputs.options import DEFAULT_OPTIONS, Options
-from cnnserve.inputs.prepared import Prepared
+from cnnserve.inputs.prepared import Prepared, joined
 from cnnserve.limits import Limits
 from cnnserve.runtime.model import Model, open_model
 from cnnserve.runtime.scores import Result, Scores, logits_of
@@ -93,8 +93,7 @@ def _classify(name: str, placement: Placement, options: Options, paths: list[Pat
 
 
 def _answer(model: Model, waiting: list[tuple[Result, Prepared]], top_k: int) -> None:
-    rows = waiting[0][1].rows if len(waiting) == 1 else np.concatenate([prepared.rows[:] for _, prepared in waiting])
-    scores = Scores([logits_of(model, rows)], model.card)
+    scores = Scores([logits_of(model, joined([prepared for _, prepared in waiting]))], model.card)
     for row, (record, prepared) in enumerate(waiting):
         try:
             record |= scores.result(prepared, row, top_k)

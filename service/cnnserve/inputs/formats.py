@@ -24,6 +24,8 @@ _SIGNATURES = {
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), rule) for name, rule in _SIGNATURES.items()), re.S)
 
+is_json = re.compile(_SIGNATURES["JSON"]).match
+
 IMAGE_FORMATS = frozenset({"PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM"})
 SIGNAL_FORMATS = frozenset({"NPY", "WAV", "FLAC", "TEXT"})
 

@@ -23,7 +23,7 @@ def least_side(spec: ImageInput) -> int:
 def frame(spec: ImageInput, decoded: Picture | Pixels) -> Pixels:
     """Channels first."""
     if not isinstance(decoded, Picture):
-        if already_framed(spec, decoded.shape):
+        if decoded.shape == spec.framed_shape:
             return _channels_first(decoded)
         decoded = Picture(Image.fromarray(decoded))
     if spec.framing == "ink":
@@ -32,12 +32,6 @@ def frame(spec: ImageInput, decoded: Picture | Pixels) -> Pixels:
     image = _crop(image, spec) if spec.framing == "crop" else _resize(image, (spec.width, spec.height), spec)
     image, mode = to_srgb(image, decoded.profile), "L" if spec.channels == 1 else "RGB"
     return _channels_first(np.asarray(image if image.mode == mode else image.convert(mode)))
-
-
-def already_framed(spec: ImageInput, shape: tuple[int, ...]) -> bool:
-    """Whether framing would leave pixels of this shape (channels last) as they are."""
-    wanted = (spec.height, spec.width) if spec.channels == 1 else (spec.height, spec.width, 3)
-    return shape == wanted and spec.framing != "ink" and spec.crop_share == 1
 
 
 def _channels_first(pixels: Pixels) -> Pixels:

@@ -28,8 +28,6 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-# libspng holds the interpreter lock, so larger files are left to Pillow, which does not.
-_MOST_PLAIN_PIXELS = 2**20
 
 Pixels = NDArray[np.uint8]
 
@@ -43,10 +41,8 @@ class Picture:
 def decode_image(data: bytes, kind: str, least_side: int, most_pixels: int) -> Picture | Pixels:
     """The first frame. It may come reduced, but its shorter side not below `least_side`."""
     try:
-        if kind == "PNG":
-            pixels = png.plain_pixels(data, png.checked_chunks(data), min(most_pixels, _MOST_PLAIN_PIXELS))
-            if pixels is not None:
-                return pixels
+        if kind == "PNG" and (pixels := png.plain_pixels(data, most_pixels)) is not None:
+            return pixels
         return _decode(data, kind, least_side, most_pixels)
     except CnnserveError:
         raise

@@ -7,7 +7,7 @@ from pathlib import Path
 from cnnserve.card import InputSpec
 from cnnserve.errors import CnnserveError, about
 from cnnserve.files import visible_files
-from cnnserve.inputs.formats import format_of
+from cnnserve.inputs.formats import is_json
 from cnnserve.inputs.json_items import read_json_items
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepare import Source, most_values, prepare, read_file
@@ -32,7 +32,7 @@ class Inputs:
 
 def split_file(spec: InputSpec, data: bytes, options: Options, limits: Limits) -> Inputs:
     """A JSON document may hold several inputs, and options. Any other file is one input."""
-    if format_of(data) != "JSON":
+    if not is_json(data):
         return Inputs([data], options)
     return Inputs(*read_json_items(data, options, limits.max_items, most_values(spec, limits)))
 

@@ -7,37 +7,31 @@ import numpy as np
 import pyspng
 from numpy.typing import NDArray
 
-_CHUNK_HEAD = struct.Struct(">I4s")
-_IMAGE_HEAD = struct.Struct(">IIBB")
-_PLAIN_CHUNKS = frozenset({b"IHDR", b"IDAT", b"IEND", b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"tIME", b"bKGD", b"sBIT"})
-_PLAIN_MODES = {(8, 0): "L", (8, 2): "RGB", (8, 6): "RGBA"}
+_START = struct.Struct(">8xI4sIIBB")  # the first chunk's length and name, then width, height, depth and colour type
+_JOINT = struct.Struct(">II4s")  # a chunk's checksum, then the next one's length and name
+_PLAIN_CHUNKS = frozenset({b"IDAT", b"IEND", b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"tIME", b"bKGD", b"sBIT"})
+_PLAIN_MODES = {0: "L", 2: "RGB", 6: "RGBA"}
+# libspng holds the interpreter lock, so larger files are left to Pillow, which does not.
+_MOST_PLAIN_PIXELS = 2**20
 
 
-def checked_chunks(data: bytes) -> set[bytes]:
-    """The names of the file's chunks. Raises if it is cut short or its pixels fail their checksum."""
-    names: set[bytes] = set()
-    start = 8
-    while b"IEND" not in names:
-        if start + 12 > len(data):
-            raise ValueError("it ends early")
-        length, name = _CHUNK_HEAD.unpack_from(data, start)
-        end = start + 8 + length
-        # As in libpng, only critical chunks (capitalised) must be sound.
-        if name < b"a" and zlib.crc32(data[start + 4 : end]).to_bytes(4) != data[end : end + 4]:
-            raise ValueError("it ends early" if end + 4 > len(data) else "a checksum is wrong")
-        names.add(name)
-        start = end + 4
-    return names
-
-
-def plain_pixels(data: bytes, chunks: set[bytes], most_pixels: int) -> NDArray[np.uint8] | None:
-    """None unless the file has 8-bit pixels and nothing that changes their meaning."""
-    width, height, depth, colour_type = _IMAGE_HEAD.unpack_from(data, 16)
-    mode = _PLAIN_MODES.get((depth, colour_type))
-    if mode is None or width * height > most_pixels or not chunks <= _PLAIN_CHUNKS:
+def plain_pixels(data: bytes, most_pixels: int) -> NDArray[np.uint8] | None:
+    """None unless the file has 8-bit pixels and nothing that changes their meaning. Raises if it is damaged."""
+    try:
+        length, name, width, height, depth, colour_type = _START.unpack_from(data)
+        start, plain = 12, depth == 8 and colour_type in _PLAIN_MODES
+        while name != b"IEND":
+            end, critical = start + 4 + length, name < b"a"  # as in libpng, only capitalised chunks must be sound
+            checksum, length, name = _JOINT.unpack_from(data, end)
+            if critical and zlib.crc32(data[start:end]) != checksum:
+                raise ValueError("a checksum is wrong")
+            start, plain = end + 8, plain and name in _PLAIN_CHUNKS
+    except struct.error:
+        raise ValueError("it ends early") from None
+    if not plain or (pixels := width * height) > most_pixels or pixels > _MOST_PLAIN_PIXELS:
         return None
-    pixels: NDArray[np.uint8] = pyspng.load(data, mode)
-    return pixels
+    decoded: NDArray[np.uint8] = pyspng.load(data, _PLAIN_MODES[colour_type])
+    return decoded
 
 
 def transparent_key(data: bytes, key: int | tuple[int, ...]) -> int | tuple[int, ...]:

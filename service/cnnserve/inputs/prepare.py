@@ -47,10 +47,8 @@ def prepare(spec: InputSpec, source: Source, options: Options, limits: Limits) -
 
 
 def load_image(source: Source, side: int, limits: Limits) -> Any:
-    if isinstance(source, Path):
-        source = read_file(source)
     if not isinstance(source, bytes):
-        return _pixels(source)
+        return load_image(read_file(source), side, limits) if isinstance(source, Path) else _pixels(source)
     kind = format_of(source)
     if kind not in IMAGE_FORMATS:
         raise _wrong_format(source, kind, f"this model takes images ({_IMAGES})")

@@ -52,5 +52,5 @@ class Prepared:
         self.rows, self.whole = np.empty((len(self.rows), 0)), None
 
 
-def joined(inputs: list[Prepared]) -> NDArray[Any]:
-    return inputs[0].rows[:] if len(inputs) == 1 else np.concatenate([each.rows[:] for each in inputs])
+def joined(inputs: list[Prepared]) -> Rows:
+    return inputs[0].rows if len(inputs) == 1 else np.concatenate([each.rows[:] for each in inputs])

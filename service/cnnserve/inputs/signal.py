@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from cnnserve.card import Floats
 from cnnserve.errors import BadInputError
 
-_LARGEST = float(np.finfo(np.float32).max)
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Signal:
     values: NDArray[Any]  # channels by samples
     rate: float | None = None
@@ -69,14 +67,11 @@ def select_channels(signal: Signal, column: str | None, channels: int | None) ->
     return replace(signal, values=signal.values[choose_columns(names, column, channels)], names=())
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def finite_floats(values: NDArray[Any]) -> Floats:
-    if (
-        values.size
-        and values.dtype.kind == "f"
-        and not -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST
-    ):
-        with np.errstate(over="ignore"):
-            sample, channel = divmod(int(np.isfinite(values.astype(np.float32)).T.argmin()), len(values))
+    floats = values.astype(np.float32, order="C", copy=False)
+    if np.count_nonzero(finite := np.isfinite(floats)) < finite.size:  # twice as quick as all() on one window
+        sample, channel = divmod(int(finite.T.argmin()), len(values))
         place = f"sample {sample}" + (f" of channel {channel}" if len(values) > 1 else "")
         raise BadInputError(f"{place} is {values[channel, sample]} (counting from 0): values must be finite in float32")
-    return values.astype(np.float32, order="C", copy=False)
+    return floats

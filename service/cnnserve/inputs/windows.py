@@ -51,6 +51,8 @@ def in_callers_samples(positions: Positions, stretch: float, samples: int) -> Po
 
 def cut_windows(spec: SignalInput, values: Floats, rate: float | None, hop: int | None, limits: Limits) -> Prepared:
     samples, stretch = values.shape[1], stretch_between(rate, spec.sample_rate)
+    if stretch == 1 and samples == spec.length and values.size <= limits.max_samples:
+        return Prepared(values[np.newaxis], sample_rate=rate)
     require_length(samples, math.ceil((spec.length - 0.499) / stretch), rate)
     step = spec.hop if hop is None else max(1, round(hop * stretch))
     last = round(samples * stretch) - spec.length

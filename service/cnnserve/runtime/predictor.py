@@ -41,22 +41,20 @@ class Outcome:
     scores: Scores
     first_row: int
 
-    def each(self, read: Callable[[Prepared, int], T]) -> list[T]:
-        found, row = [], self.first_row
-        for index, prepared in enumerate(self.prepared):
-            try:
-                found.append(read(prepared, row))
-            except CnnserveError as error:
-                raise self.inputs.naming(index, error) from error
-            row += len(prepared.rows)
+    def each(self, read: Callable[..., T], *options: int) -> list[T]:
+        """`read` is a method of Scores that takes an input and its first row."""
+        found: list[T] = []
+        row = self.first_row
+        try:
+            for prepared in self.prepared:
+                found.append(read(self.scores, prepared, row, *options))
+                row += len(prepared.rows)
+        except CnnserveError as error:
+            raise self.inputs.naming(len(found), error) from error
         return found
 
-    def results(self) -> list[Result]:
-        top_k = self.inputs.options.top_k
-        return self.each(lambda prepared, row: self.scores.result(prepared, row, top_k))
-
     def labels(self) -> list[str]:
-        return self.each(lambda prepared, row: self.scores.card.labels[self.scores.overall(prepared, row).argmax()])
+        return [self.scores.card.labels[overall.argmax()] for overall in self.each(Scores.overall)]
 
 
 class Predictor:
@@ -67,7 +65,8 @@ class Predictor:
         self.meters = ModelMeters(name, version, model.card, model.device, model.precision)
         self._batcher = Batcher(model, self.meters)
         self._quick = Limits(*map(min, astuple(QUICK), astuple(limits)))
-        self._tries_quick = not (model.card and isinstance(model.card.input, BeatInput))
+        self._spec = model.card.input if model.card else None
+        self._quick_bytes = -1 if isinstance(self._spec, BeatInput) else QUICK.max_body_bytes
         # Each model has its own threads, so that a busy one cannot starve another. The spare lets small
         # files pass a huge one.
         self._decoders = ThreadPoolExecutor(threads + 1, "decode")
@@ -78,8 +77,8 @@ class Predictor:
         self, unpack: Unpack, size: int, finish: Callable[[Outcome], T], before_waiting: Callable[[], None]
     ) -> T:
         """`finish` makes the answer. `before_waiting` is called if the work is long enough to be worth cancelling."""
-        spec = self.model.require_card().input
-        if size <= QUICK.max_body_bytes and self._tries_quick:
+        spec = self._spec or self.model.require_card().input
+        if size <= self._quick_bytes:
             started = perf_counter()
             try:
                 inputs = unpack(spec, self._quick)
@@ -89,7 +88,7 @@ class Predictor:
             else:
                 if not self.model.light:
                     before_waiting()
-                scores, first_row = await self._batcher.submit(joined(prepared), True, perf_counter() - started)
+                scores, first_row = await self._batcher.submit(joined(prepared)[:], True, perf_counter() - started)
                 return finish(Outcome(inputs, prepared, scores, first_row))
         before_waiting()
         async with self._long_requests:
@@ -115,12 +114,15 @@ class Predictor:
     def on_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._decoders, work)
 
-    def count(self, results: list[Result]) -> None:
+    def counted(self, outcome: Outcome) -> list[Result]:
+        """The results, which the metrics now have too."""
+        results = outcome.each(Scores.result, outcome.inputs.options.top_k)
         for result in results:
             if "windows" in result:  # at once: there may be too many for the event loop
                 self.meters.count_predictions([(each["index"], each["probability"]) for each in result["windows"]])
             else:
                 self.meters.note_prediction((result["index"], result["probability"]))
+        return results
 
     def count_rows(self, probabilities: Doubles) -> None:
         for prediction in zip(probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1).tolist(), strict=True):

@@ -59,7 +59,8 @@ class Scores:
         if prepared.spans is None and not prepared.blank:
             if (ranking := self._rankings.get(top_k)) is None:
                 ranking = self._rankings[top_k] = _ranked(self.probabilities, top_k)
-            self._require_finite(row, 1)
+            if self._finite is not None:
+                self._require_finite(row, 1)
             result = self._summary(ranking[0][row], ranking[1][row])
         else:
             indices, shares = _ranked(self.overall(prepared, row)[np.newaxis], top_k)

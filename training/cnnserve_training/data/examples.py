@@ -16,7 +16,6 @@ from cnnserve.card import BeatInput, ImageInput, InputSpec
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.inputs.beats import cut_beats
-from cnnserve.inputs.framing import already_framed
 from cnnserve.inputs.items import prepare_file
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepare import load_signal, prepare
@@ -63,7 +62,7 @@ class Examples:
 def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: Options) -> Examples:
     """Unreadable items are listed on stderr and left out."""
     items = part.items
-    if isinstance(spec, ImageInput) and isinstance(items, np.ndarray) and already_framed(spec, items.shape[1:]):
+    if isinstance(spec, ImageInput) and isinstance(items, np.ndarray) and items.shape[1:] == spec.framed_shape:
         array = items[:, np.newaxis] if items.ndim == 3 else items.transpose(0, 3, 1, 2)
         origins = np.arange(len(items))
     else:
