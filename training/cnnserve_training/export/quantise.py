@@ -17,6 +17,8 @@ from cnnserve.inputs.normalize import normalize
 from cnnserve.runtime.model import Model
 from cnnserve_training.data.examples import Examples, Selection
 from cnnserve_training.export.model_file import as_served, reference_of, weights_id
+from cnnserve_training.export.rounding import round_kernels
+from cnnserve_training.export.stem import fold_stem
 from cnnserve_training.measurement import Measurement, measure
 from cnnserve_training.notes import note
 
@@ -81,8 +83,10 @@ def _quantised(graph: onnx.ModelProto, card: Card, typical: Selection) -> onnx.M
             source, fused, result = (Path(folder, f"{name}.onnx") for name in ("source", "fused", "result"))
             onnx.save(graph, source)
             quantization.quant_pre_process(source, fused, skip_symbolic_shape=True)
+            round_kernels(ready := onnx.load(fused))
+            fold_stem(ready)
             quantization.quantize_static(
-                fused,
+                ready,
                 result,
                 _Batches(graph.graph.input[0].name, batches),
                 per_channel=True,
