@@ -40,6 +40,8 @@ class Settings:
     max_requests: int = _option(256, "most requests in flight for each model, in each worker")
     max_bytes_in_flight: int = _option(256 * 2**20, "most bytes of large bodies held by each worker")
     upload_seconds: int = _option(30, "how long an upload may stall")
+    # Longer than proxies' 60 s, so that it is never this side that closes under a request.
+    idle_seconds: int = _option(75, "how long a connection may go without sending a request's whole headers")
     drain_seconds: int = _option(2, "how long to go on serving after SIGTERM, with readiness failing", least=0)
     poll_seconds: float = _option(1.0, "how often to look for changed models", least=0.01)
 

@@ -7,7 +7,7 @@ than decoding a digit. Its timer also stops at a request's first byte, so header
 import asyncio
 from collections import deque
 from time import monotonic
-from typing import cast
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -64,6 +64,9 @@ class _HoldingTransport:
         pieces, self._pieces = self._pieces, []
         if not self.is_closing():
             self._transport.write(b"".join(pieces))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 _holding: deque[_HoldingTransport] = deque()

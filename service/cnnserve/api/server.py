@@ -111,7 +111,7 @@ def _uvicorn_config(settings: Settings, factory: partial[ASGIApp]) -> uvicorn.Co
         root_path=("/" + (settings.root_path or "").strip("/")).rstrip("/"),
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
-        timeout_keep_alive=75,  # longer than proxies' 60 s, so that it is never this side that closes under a request
+        timeout_keep_alive=settings.idle_seconds,
         timeout_lame_duck=settings.drain_seconds,
         timeout_graceful_shutdown=120,
     )
