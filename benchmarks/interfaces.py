@@ -28,6 +28,7 @@ from benchmarks.workloads import digits, encoded, model_file, phone_photo, photo
 from cnnserve.inputs.recordings import read_recording
 from cnnserve.runtime.model import bundled_names, int8_path
 
+_MOST_MS_FOR_LOAD = 3
 _PLAIN_LOOP = """
 import pathlib, sys
 from classifier import Classifier, from_file
@@ -130,7 +131,10 @@ def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
     with start_cnnserve(models) as server:
         server.first_answer(digit[0][0])
         for name, request in requests(data):
-            yield name, f"{median_ms(server, request):,.2f} ms"
+            figure = f"{(lone := median_ms(server, request)):,.2f} ms"
+            if lone < _MOST_MS_FOR_LOAD:  # alone, so small a request mostly times the client
+                figure += f"; {1e6 / closed_loop(server.port, [(request, None)], 32, 2).per_second:,.0f} µs under load"
+            yield name, figure
         for name, request in refusals():
             yield f"refusing {name}", f"{median_ms(server, request, 413):,.0f} ms"
         with ThreadPoolExecutor() as pool:
