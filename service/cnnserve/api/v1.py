@@ -56,7 +56,7 @@ def _unpack(body: bytes, headers: dict[bytes, bytes], options: Options, spec: In
     if content_type[:10].lower() != b"multipart/" or not (body.startswith(b"--") or b"boundary=" in content_type):
         return split_file(spec, body, options, limits)
     files, fields = read_multipart(body, content_type, limits.max_items)
-    return split_files(spec, files, options.updated(fields), limits)
+    return split_files(spec, files, options.updated(fields) if fields else options, limits)
 
 
 async def _explain(options: Options, wanted: str | None, window: int | None, call: Call) -> Reply:

@@ -25,7 +25,7 @@ from cnnserve.inputs.formats import IMAGE_FORMATS, format_of
 from cnnserve.inputs.items import Inputs, split_files
 from cnnserve.inputs.options import DEFAULT_OPTIONS, Options
 from cnnserve.limits import Limits, require_within
-from cnnserve.runtime.model import Model, Tensors, element_type
+from cnnserve.runtime.model import Model, Tensors
 from cnnserve.runtime.predictor import QUICK, Outcome, Predictor
 from cnnserve.runtime.registry import Loaded
 from cnnserve.runtime.scores import Scores
@@ -50,11 +50,7 @@ async def _infer(options: Options, call: Call) -> Reply:
         if call.shadow:
             shadow_files(call.shadow, unpack, len(body), outcome)
     else:
-        outputs = await predictor.run(data)
-        if not all(np.isfinite(output).all() for output in outputs):
-            raise BadInputError("the input's values are so large that the model overflows")
-        if predictor.model.card:
-            predictor.count_rows(Scores(outputs, predictor.model.card).probabilities)
+        outputs = await predictor.infer(data)
         if call.shadow:
             shadow_tensor(call.shadow, data, predictor.model, outputs[0])
     return _respond(call.loaded, request, outputs)
@@ -63,9 +59,9 @@ async def _infer(options: Options, call: Call) -> Reply:
 def _read(loaded: Loaded, body: bytes, header_length: bytes | None) -> tuple[InferRequest, NDArray[Any] | list[bytes]]:
     model, limits = loaded.predictor.model, loaded.predictor.limits
     request = read_request(body, header_length, limits)
-    if request.name not in (None, model.input.name):
-        raise BadRequestError(f"the model's input is named {model.input.name!r}, not {str(request.name)[:100]!r}")
-    names = [output.name for output in model.outputs]
+    if request.name not in (None, model.input_name):
+        raise BadRequestError(f"the model's input is named {model.input_name!r}, not {str(request.name)[:100]!r}")
+    names = model.output_names
     if unknown := [wanted.name for wanted in request.outputs if wanted.name not in names]:
         raise BadRequestError(f"the model has no output {unknown[0][:100]!r}: choose from {', '.join(names)}")
     data = _raw(model, request.data) if isinstance(request.data, bytes) else request.data
@@ -76,22 +72,21 @@ def _read(loaded: Loaded, body: bytes, header_length: bytes | None) -> tuple[Inf
 
 def _raw(model: Model, body: bytes) -> NDArray[Any] | list[bytes]:
     """A body with no JSON is one example: the tensor if it has that very size, and otherwise a file."""
-    shape, dtype = [1, *model.input.shape[1:]], element_type(model.input)
-    if all(isinstance(size, int) for size in shape) and len(body) == math.prod(shape) * dtype.itemsize:
+    shape, dtype = [1, *model.input_shape[1:]], model.input_type
+    if -1 not in shape and len(body) == math.prod(shape) * dtype.itemsize:
         if format_of(body) not in {*IMAGE_FORMATS, "NPY", "WAV", "FLAC"}:
             return np.frombuffer(body, dtype).reshape(shape)
     return [body]
 
 
 def _checked(model: Model, tensor: NDArray[Any], limits: Limits) -> NDArray[Any]:
-    dtype, declared = element_type(model.input), [-1, *model.card.input.shape] if model.card else model.input.shape
-    wanted = [size if isinstance(size, int) else -1 for size in declared]
+    dtype, wanted = model.input_type, model.input_shape
     if tensor.dtype != dtype:
         raise BadRequestError(f"the model takes {DATATYPE_OF[dtype]}, not {DATATYPE_OF[tensor.dtype]}")
     if tensor.ndim != len(wanted) or any(size not in (-1, got) for size, got in zip(wanted, tensor.shape, strict=True)):
         raise BadRequestError(f"the model takes the shape {wanted}, not {list(tensor.shape)}")
     require_within(len(tensor), limits.max_items, "items", "max_items")
-    if not (finite := np.isfinite(tensor)).all():
+    if np.count_nonzero(finite := np.isfinite(tensor)) < finite.size:
         raise BadInputError(f"value {int(finite.argmin())} of the input is NaN or infinite")
     return tensor
 
@@ -108,7 +103,7 @@ def _logits(predictor: Predictor, outcome: Outcome) -> tuple[NDArray[Any], Outco
 
 def _respond(loaded: Loaded, request: InferRequest, outputs: Tensors) -> Reply:
     predictor, model = loaded.predictor, loaded.predictor.model
-    by_name = {each.name: tensor for each, tensor in zip(model.outputs, outputs, strict=True)}
+    by_name = dict(zip(model.output_names, outputs, strict=True))
     labels = model.card.labels if model.card else loaded.triton.labels
     answered = []
     for wanted in request.outputs or [Wanted(name, request.binary) for name in by_name]:

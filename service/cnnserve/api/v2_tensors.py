@@ -28,23 +28,27 @@ DATATYPES: dict[str, np.dtype[Any]] = {
 DATATYPE_OF = {dtype: name for name, dtype in DATATYPES.items()}
 HEADER_LENGTH = b"inference-header-content-length"
 _LENGTH = struct.Struct("<I")
+_MOST_MEMBERS = 64
+_SCALARS = (str, int, float)
+
+Members = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Wanted:
     name: str
     binary: bool
     classes: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class InferRequest:
     id: str | None
     name: str | None  # None for a raw request, whose body is the input alone
     data: NDArray[Any] | list[bytes] | bytes
     outputs: list[Wanted]
     binary: bool
-    parameters: dict[str, Any]
+    parameters: Members
 
 
 def read_request(body: bytes, header_length: bytes | None, limits: Limits) -> InferRequest:
@@ -52,16 +56,16 @@ def read_request(body: bytes, header_length: bytes | None, limits: Limits) -> In
         raise BadRequestError("Inference-Header-Content-Length must be a number of bytes within the body")
     if (split := len(body) if header_length is None else int(header_length[:12])) == 0 and header_length:
         return InferRequest(None, None, body, [], True, {})
-    document = _typed(parse_json(body[:split], limits.max_samples), simdjson.Object, "the request")
+    document = _members(parse_json(body[:split], limits.max_samples), "the request")
     inputs = _field(document, "inputs", simdjson.Array)
     if inputs is None or len(inputs) != 1:
         raise BadRequestError("`inputs` must list exactly one tensor")
-    tensor, parameters = _typed(inputs[0], simdjson.Object, "an input"), _parameters(document)
+    tensor, parameters = _members(inputs[0], "an input"), _parameters(document)
     binary = parameters.get("binary_data_output") is True
     listed = _field(document, "outputs", simdjson.Array) or []
     if len(listed) > 64:
         raise BadRequestError("`outputs` lists more than 64 tensors")
-    outputs = [_wanted(_typed(each, simdjson.Object, "an output"), binary) for each in listed]
+    outputs = [_wanted(_members(each, "an output"), binary) for each in listed]
     data = _data(tensor, memoryview(body)[split:], limits)
     return InferRequest(
         _field(document, "id", str), _field(tensor, "name", str) or "", data, outputs, binary, parameters
@@ -74,24 +78,31 @@ def _typed(value: Any, kind: type, what: str) -> Any:
     return value
 
 
-def _field(parent: Any, name: str, kind: type) -> Any:
+def _members(value: Any, what: str) -> Members:
+    """Nested values stay lazy. Asking simdjson itself for a missing key throws in C++, which is slow."""
+    if len(_typed(value, simdjson.Object, what)) > _MOST_MEMBERS:
+        raise BadRequestError(f"{what} has more than {_MOST_MEMBERS} keys")
+    return {name: value[name] for name in value if "\0" not in name}
+
+
+def _field(parent: Members, name: str, kind: type) -> Any:
     return None if (value := parent.get(name)) is None else _typed(value, kind, f"`{name}`")
 
 
-def _parameters(parent: Any) -> dict[str, Any]:
-    found = _field(parent, "parameters", simdjson.Object) or {}
-    names = list(found.keys()) if len(found) <= 64 else []
-    return {name: value for name in names if isinstance(value := found.get(name), str | int | float)}
+def _parameters(parent: Members) -> Members:
+    if (found := parent.get("parameters")) is None:
+        return {}
+    return {name: value for name, value in _members(found, "`parameters`").items() if isinstance(value, _SCALARS)}
 
 
-def _wanted(output: Any, binary: bool) -> Wanted:
+def _wanted(output: Members, binary: bool) -> Wanted:
     parameters = _parameters(output)
     if type(classes := parameters.get("classification", 0)) is not int or classes < 0:
         raise BadRequestError("`classification` must be a count of classes")
     return Wanted(_field(output, "name", str) or "", bool(parameters.get("binary_data", binary)), classes)
 
 
-def _data(tensor: Any, binary: memoryview, limits: Limits) -> NDArray[Any] | list[bytes]:
+def _data(tensor: Members, binary: memoryview, limits: Limits) -> NDArray[Any] | list[bytes]:
     listed, datatype = _field(tensor, "shape", simdjson.Array), _field(tensor, "datatype", str)
     shape = list(listed) if listed is not None and len(listed) <= 8 else []
     if not shape or not all(type(size) is int and 0 < size < 2**31 for size in shape):

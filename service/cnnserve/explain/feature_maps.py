@@ -30,7 +30,7 @@ def feature_maps(model: Model, row: Floats) -> list[LayerMaps]:
     if model not in _sessions:
         _sessions[model] = _session_showing(model, names)
     layers = []
-    for number, output in enumerate(_sessions[model].run(names, {model.input.name: row[np.newaxis]}), start=1):
+    for number, output in enumerate(_sessions[model].run(names, {model.input_name: row[np.newaxis]}), start=1):
         maps = np.nan_to_num(output[0])
         liveliest = np.sort(np.argsort(-maps.reshape(len(maps), -1).std(axis=1, dtype=np.float64))[:_SHOWN_CHANNELS])
         layers.append(LayerMaps(f"convolution {number}", maps.shape, liveliest.tolist(), maps[liveliest]))

@@ -25,6 +25,8 @@ def frame(spec: ImageInput, decoded: Picture | Pixels) -> Pixels:
     if not isinstance(decoded, Picture):
         if decoded.shape == spec.framed_shape:
             return _channels_first(decoded)
+        if spec.framing == "ink" and decoded.ndim == 2:
+            return frame_ink(decoded, spec)[np.newaxis]
         decoded = Picture(Image.fromarray(decoded))
     if spec.framing == "ink":
         return frame_ink(decoded.image, spec)[np.newaxis]

@@ -1,6 +1,7 @@
 """Frames one handwritten character as MNIST does: light on black, fitted to a box, centred by its mass."""
 
 import math
+import operator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,11 @@ _LEAST_CONTRAST = 16  # grey levels
 _LEAST_STROKE = 0.09  # of the character's size: about two pixels in the box
 
 
-def frame_ink(image: Image.Image, spec: ImageInput) -> Pixels:
-    """All zeros if there is no ink."""
-    ink = _find_ink(on_background(image, spec.background))
-    if ink is None and image.mode.endswith("A"):  # strokes in the background's own shade
-        ink = _find_ink(on_background(image, 255 - spec.background))
+def frame_ink(image: Image.Image | Pixels, spec: ImageInput) -> Pixels:
+    """Pixels must be grey. All zeros if there is no ink."""
+    ink = _find_ink(_grey(image, spec.background))
+    if ink is None and isinstance(image, Image.Image) and image.mode.endswith("A"):
+        ink = _find_ink(_grey(image, 255 - spec.background))  # strokes in the background's own shade
     if ink is None:
         return np.zeros((spec.height, spec.width), np.uint8)
     strong = ink > 0.3
@@ -29,22 +30,32 @@ def frame_ink(image: Image.Image, spec: ImageInput) -> Pixels:
     return _centred(_bold(ink[rows, columns]), spec)
 
 
-def _find_ink(image: Image.Image) -> Floats | None:
+def _grey(image: Image.Image | Pixels, background: int) -> Floats:
+    if isinstance(image, np.ndarray):
+        if max(image.shape) <= 2 * WORKING_SIDE:
+            return image.astype(np.float32)
+        image = Image.fromarray(image)
+    grey = on_background(image, background).convert("L")
+    return np.asarray(grey.reduce(math.ceil(max(image.size) / (2 * WORKING_SIDE))), np.float32)
+
+
+def _find_ink(grey: Floats) -> Floats | None:
     """0 for paper and 1 for full ink, whichever of the two is darker."""
-    grey = np.asarray(image.convert("L").reduce(math.ceil(max(image.size) / (2 * WORKING_SIDE))), np.float32)
     marks, grain = _against_paper(grey)
-    if np.square(marks.clip(max=0)).sum() > np.square(marks.clip(min=0)).sum():
+    if np.vdot(marks, np.abs(marks)) < 0:  # the dark marks' squares outweigh the light ones'
         marks = -marks
-    if marks.max() < max(_LEAST_CONTRAST, 6 * grain):
+    if (strongest := float(marks.max())) < max(_LEAST_CONTRAST, 6 * grain):
         return None
-    full = _middle(marks[marks > marks.max() / 2])
+    full = _middle(marks[marks > strongest / 2])
     floor = min(3 * grain, full / 2)
-    ink: Floats = ((marks - floor) / (full - floor)).clip(0, 1)
+    ink: Floats = np.minimum(np.maximum(marks - floor, 0) / (full - floor), 1)
     return ink
 
 
 def _middle(values: Floats) -> float:
-    return float(np.partition(values, values.size // 2, axis=None)[values.size // 2])
+    flat = values.flatten()
+    flat.partition(flat.size // 2)
+    return float(flat[flat.size // 2])
 
 
 def _against_paper(grey: Floats) -> tuple[Floats, float]:
@@ -68,35 +79,46 @@ def _against_paper(grey: Floats) -> tuple[Floats, float]:
 
 def _extent(ink_by_line: NDArray[np.int64]) -> slice:
     """From the first inked line to the last, leaving out specks that lie well apart."""
-    inked = np.flatnonzero(ink_by_line)
-    gaps = np.flatnonzero(np.diff(inked) > max(3, len(inked) // 5))
-    if len(gaps):
-        runs = np.split(inked, gaps + 1)
+    [inked] = ink_by_line.nonzero()
+    if inked[-1] - inked[0] >= len(inked):
+        runs = np.split(inked, np.flatnonzero(np.diff(inked) > max(3, len(inked) // 5)) + 1)
         masses = [ink_by_line[run].sum() for run in runs]
         least = max(masses) / 10
         inked = np.concatenate([run for run, mass in zip(runs, masses, strict=True) if mass >= least])
     return slice(inked[0], inked[-1] + 1)
 
 
-def _bold(ink: Floats) -> Image.Image:
+def _bold(ink: Floats) -> Pixels:
     """Widens a thin pen's strokes, which would fade away at the model's size."""
-    edges = 2 * (np.diff(ink, axis=0, prepend=0).clip(min=0).sum() + np.diff(ink, axis=1, prepend=0).clip(min=0).sum())
-    stroke, wanted = 2.5 * float(ink.sum() / edges), _LEAST_STROKE * max(ink.shape)
-    if stroke >= wanted or max(ink.shape) < 32:
-        return Image.fromarray((ink * 255).astype(np.uint8))
-    padded = np.pad((ink * 255).astype(np.uint8), math.ceil(wanted))
+    levels, wanted = (ink * 255).astype(np.uint8), _LEAST_STROKE * max(ink.shape)
+    if max(ink.shape) < 32 or (stroke := _stroke_width(ink)) >= wanted:
+        return levels
+    padded = np.pad(levels, math.ceil(wanted))
     spread = Image.fromarray(padded).filter(ImageFilter.BoxBlur(wanted / 2))
     bold = spread.point([min(255, int(level * 1.2 * (wanted + 1) / stroke)) for level in range(256)])
-    return bold.crop(bold.getbbox())
+    return np.asarray(bold.crop(bold.getbbox()))
 
 
-def _centred(character: Image.Image, spec: ImageInput) -> Pixels:
-    scale = _BOX_SHARE * min(spec.width / character.width, spec.height / character.height)
-    width, height = (max(1, round(side * scale)) for side in character.size)
-    small = np.asarray(character.resize((width, height), Image.Resampling[spec.interpolation.upper()]), np.float32)
-    canvas = np.zeros((spec.height, spec.width), np.uint8)
-    if mass := small.sum():
-        top = min(max(0, round(spec.height / 2 - small.sum(axis=1) @ np.arange(height) / mass)), spec.height - height)
-        left = min(max(0, round(spec.width / 2 - small.sum(axis=0) @ np.arange(width) / mass)), spec.width - width)
+def _stroke_width(ink: Floats) -> float:
+    edges = 2 * sum(np.diff(ink, axis=axis, prepend=0).clip(min=0).sum() for axis in (0, 1))
+    return 2.5 * float(ink.sum() / edges)
+
+
+def _centred(character: Pixels, spec: ImageInput) -> Pixels:
+    height, width = character.shape
+    scale = _BOX_SHARE * min(spec.width / width, spec.height / height)
+    height, width = max(1, round(height * scale)), max(1, round(width * scale))
+    if character.shape != (height, width):
+        resampling = Image.Resampling[spec.interpolation.upper()]
+        character = np.asarray(Image.fromarray(character).resize((width, height), resampling))
+    small, canvas = character.astype(np.float32), np.zeros((spec.height, spec.width), np.uint8)
+    if any(by_row := small.sum(axis=1).tolist()):
+        top, left = _offset(by_row, spec.height), _offset(small.sum(axis=0).tolist(), spec.width)
         canvas[top : top + height, left : left + width] = small * (255 / small.max())
     return canvas
+
+
+def _offset(masses: list[float], room: int) -> int:
+    """Where lines of these masses must begin for their centre to be the room's."""
+    centre = sum(map(operator.mul, masses, range(len(masses)))) / sum(masses)
+    return min(max(0, round(room / 2 - centre)), room - len(masses))

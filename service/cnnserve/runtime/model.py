@@ -34,13 +34,13 @@ class Model:
         inputs, self.outputs = self._session.get_inputs(), self._session.get_outputs()[: 1 if self.card else None]
         if len(inputs) != 1 or not inputs[0].shape:
             raise BadModelError(f"a classifier has one input tensor, but it has {len(inputs)} inputs")
-        self.input, self._output_names = inputs[0], [output.name for output in self.outputs]
-        self._input_name = self.input.name
+        self.input, self.output_names = inputs[0], [output.name for output in self.outputs]
+        self.input_name, self.input_type = self.input.name, element_type(self.input)
+        declared = [None, *self.card.input.shape] if self.card else self.input.shape
+        self.input_shape = [size if isinstance(size, int) else -1 for size in declared]  # -1 where it is free
         self.precision = self.card.precision if self.card else "float32"
         # Rows of different requests can share a batch only if the batch size alone is free.
-        self.batches = bool(self.card) or [isinstance(size, int) for size in self.input.shape] == [False] + [True] * (
-            len(self.input.shape) - 1
-        )
+        self.batches = self.input_shape[0] == -1 and -1 not in self.input_shape[1:]
         self._padded_sizes = _CUDA_BATCHES if self.device == "cuda" and self.batches else ()
         try:
             self.row_seconds = self._warm()
@@ -57,7 +57,7 @@ class Model:
         rows = len(batch)
         if self._padded_sizes and (size := next((each for each in self._padded_sizes if each >= rows), rows)) > rows:
             return [out[:rows] for out in self.run(np.pad(batch, [(0, size - rows)] + [(0, 0)] * (batch.ndim - 1)))]
-        outputs: Tensors = self._session.run(self._output_names, {self._input_name: batch})
+        outputs: Tensors = self._session.run(self.output_names, {self.input_name: batch})
         return outputs
 
     def logits(self, batch: Floats) -> Floats:
@@ -74,11 +74,10 @@ class Model:
     def _warm(self) -> float:
         if self.card:
             row = self._replay(self.card)[:1]
-        elif any(not isinstance(size, int) for size in self.input.shape[1:]):
+        elif -1 in self.input_shape[1:]:
             return 1.0  # no input is known to fit, so it cannot be timed
         else:
-            shape = [size if isinstance(size, int) else 1 for size in self.input.shape]
-            row = np.zeros(shape, element_type(self.input))
+            row = np.zeros(np.abs(self.input_shape), self.input_type)
             self.batches = self.batches and all(out.shape[:1] == (3,) for out in self.run(row.repeat(3, axis=0)))
         for size in self._padded_sizes:
             self.run(row.repeat(size, axis=0))

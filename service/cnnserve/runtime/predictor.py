@@ -19,7 +19,7 @@ from cnnserve.limits import Limits
 from cnnserve.metrics import ModelMeters
 from cnnserve.runtime.batcher import Batcher
 from cnnserve.runtime.model import Model, Tensors
-from cnnserve.runtime.scores import Doubles, Result, Scores
+from cnnserve.runtime.scores import OVERFLOW, Result, Scores
 
 T = TypeVar("T")
 
@@ -32,6 +32,7 @@ _LONG_REQUESTS_AT_ONCE, _MOST_ROWS_ANSWERED_ON_LOOP = 32, 64
 
 # Unpacks a request under the given limits. It may run on a thread, and more than once.
 Unpack = Callable[[InputSpec, Limits], Inputs]
+_Share = tuple[Scores, slice]  # a batch's scores, and one caller's rows among them
 
 
 @dataclass(slots=True)
@@ -98,18 +99,24 @@ class Predictor:
         return await self.on_thread(lambda: finish(outcome))
 
     async def run(self, tensor: NDArray[Any], raw: bool = False) -> Tensors:
-        """Rows go a batch at a time, so that other callers' turns come in between."""
         if not self.model.batches:
             try:
                 return (await self._batcher.submit(tensor, raw))[0].outputs
             except Exception as error:  # with free dimensions, only the graph knows which shapes it can take
                 raise BadInputError(f"the model cannot take this tensor: {first_line(error)}") from error
-        pieces = []
-        for start in range(0, len(tensor), self.model.batch_rows):
-            rows = tensor[start : start + self.model.batch_rows]
-            scores, first = await self._batcher.submit(rows, raw)
-            pieces.append([output[first : first + len(rows)] for output in scores.outputs])
-        return pieces[0] if len(pieces) == 1 else [np.concatenate(each) for each in zip(*pieces, strict=True)]
+        return _outputs(await self._in_batches(tensor, raw))
+
+    async def infer(self, tensor: NDArray[Any]) -> Tensors:
+        """A caller's own tensor, whose outputs are checked and, where the card gives them a meaning, counted."""
+        if self._spec is None:
+            outputs = await self.run(tensor)
+            if not all(np.isfinite(output).all() for output in outputs):
+                raise BadInputError(OVERFLOW)
+            return outputs
+        shares = await self._in_batches(tensor, False)
+        for prediction in [each for scores, rows in shares for each in scores.predictions(rows)]:
+            self.meters.note_prediction(prediction)
+        return _outputs(shares)
 
     def on_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._decoders, work)
@@ -124,9 +131,14 @@ class Predictor:
                 self.meters.note_prediction((result["index"], result["probability"]))
         return results
 
-    def count_rows(self, probabilities: Doubles) -> None:
-        for prediction in zip(probabilities.argmax(axis=1).tolist(), probabilities.max(axis=1).tolist(), strict=True):
-            self.meters.note_prediction(prediction)
+    async def _in_batches(self, tensor: NDArray[Any], raw: bool) -> list[_Share]:
+        """Rows go a batch at a time, so that other callers' turns come in between."""
+        shares = []
+        for start in range(0, len(tensor), self.model.batch_rows):
+            rows = tensor[start : start + self.model.batch_rows]
+            scores, first = await self._batcher.submit(rows, raw)
+            shares.append((scores, slice(first, first + len(rows))))
+        return shares
 
     async def _classify_in_chunks(self, spec: InputSpec, unpack: Unpack) -> Outcome:
         inputs: list[Inputs] = []
@@ -154,6 +166,11 @@ class Predictor:
         finally:
             decoding.cancel()
         return Outcome(inputs[0], prepared, Scores([np.concatenate(logits)], self.model.card), 0)
+
+
+def _outputs(shares: list[_Share]) -> Tensors:
+    pieces = [[output[rows] for output in scores.outputs] for scores, rows in shares]
+    return pieces[0] if len(pieces) == 1 else [np.concatenate(each) for each in zip(*pieces, strict=True)]
 
 
 def _chunks(

@@ -16,6 +16,7 @@ Result = dict[str, Any]
 Ranking = tuple[list[list[int]], list[list[float]]]
 Doubles = NDArray[np.float64]
 
+OVERFLOW = "the input's values are so large that the model overflows: check their unit"
 _DIGITS = 6
 
 
@@ -57,8 +58,7 @@ class Scores:
     def result(self, prepared: Prepared, row: int, top_k: int) -> Result:
         """The answer for the input whose rows begin at `row`."""
         if prepared.spans is None and not prepared.blank:
-            if (ranking := self._rankings.get(top_k)) is None:
-                ranking = self._rankings[top_k] = _ranked(self.probabilities, top_k)
+            ranking = self._rankings.get(top_k) or self._rank(top_k)
             if self._finite is not None:
                 self._require_finite(row, 1)
             result = self._summary(ranking[0][row], ranking[1][row])
@@ -75,6 +75,12 @@ class Scores:
             result["windows"] = self._windows(prepared, row)
         return result
 
+    def predictions(self, rows: slice) -> list[tuple[int, float]]:
+        """Each row's top class and its probability."""
+        indices, shares = self._rankings.get(1) or self._rank(1)
+        self._require_finite(rows.start, rows.stop - rows.start)
+        return [(indices[row][0], shares[row][0]) for row in range(rows.start, rows.stop)]
+
     def overall(self, prepared: Prepared, row: int) -> Doubles:
         """An input's probabilities: the mean over its windows. A blank picture favours no class."""
         own = self.probabilities[row : row + len(prepared.rows)]
@@ -87,9 +93,12 @@ class Scores:
             return np.asarray(self.outputs[0][row])
         return np.asarray(np.log(overall.clip(min=1e-30)) * self.card.calibration.temperature, np.float32)
 
+    def _rank(self, top_k: int) -> Ranking:
+        return self._rankings.setdefault(top_k, _ranked(self.probabilities, top_k))
+
     def _require_finite(self, row: int, count: int) -> None:
         if self._finite is not None and not self._finite[row : row + count].all():
-            raise BadInputError("its values are so large that the model overflows: check their unit")
+            raise BadInputError(OVERFLOW)
 
     def _summary(self, indices: list[int], shares: list[float]) -> Result:
         labels = self.card.labels

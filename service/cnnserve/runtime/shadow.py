@@ -24,8 +24,8 @@ def shadow_files(candidate: Predictor, unpack: Unpack, size: int, served: Outcom
 
 def shadow_tensor(candidate: Predictor, tensor: NDArray[Any], model: Model, served: NDArray[Any]) -> None:
     async def rerun() -> list[str]:
-        own = candidate.model.input
-        if (own.type, own.shape[1:]) != (model.input.type, model.input.shape[1:]):  # it would fail the whole batch
+        own = candidate.model
+        if (own.input_type, own.input_shape[1:]) != (model.input_type, model.input_shape[1:]):  # it would fail a batch
             raise BadInputError("the candidate takes another tensor")
         return _labels(candidate.model, (await candidate.run(tensor))[0])
 
