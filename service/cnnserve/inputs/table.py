@@ -1,10 +1,10 @@
 """Reads the cells of a table of text, naming the place of any that is not a finite number."""
 
+import io
 import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -16,13 +16,14 @@ from cnnserve.inputs.table_layout import Layout, content_lines, find_layout, is_
 
 CLOCK = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)")
 _BLOCK_CHARACTERS = 2**18  # NumPy holds the interpreter lock while it parses, so it gets a block at a time
+_NUMBER_CHARACTERS = b"0123456789.eE+- "
 
 Doubles = NDArray[np.float64]
 
 
 def decode_text(data: bytes, errors: str = "replace") -> str:
     text = data.decode(json.detect_encoding(data), errors)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
 
 class Table:
@@ -76,10 +77,8 @@ class Table:
         if block.isspace() or (self.layout.decimal_comma and self.layout.delimiter == ","):
             return None
         block = (block.replace(",", ".") if self.layout.decimal_comma else block).rstrip("\n")
-        if self.width == 1 and "," not in block and "[" not in block:
-            with suppress(ValueError, TypeError, RuntimeError):  # as a JSON list, a column is read five times as fast
-                listed = simdjson.Parser().parse(f"[{block.replace(chr(10), ',')}]".encode())
-                return np.frombuffer(listed.as_buffer(of_type="d")).reshape(-1, 1)  # type: ignore[union-attr]
+        if (values := self._read_as_json(block.encode(errors="replace"))) is not None:
+            return values[:, columns]
         try:
             values = np.loadtxt(
                 block.split("\n"), delimiter=self.layout.delimiter, quotechar='"', comments=None, ndmin=2
@@ -87,6 +86,18 @@ class Table:
         except ValueError:
             return None
         return values[:, columns] if values.shape[1] == self.width and np.isfinite(values[:, columns]).all() else None
+
+    def _read_as_json(self, block: bytes) -> Doubles | None:
+        """Five times as fast as NumPy, where every cell is a number as JSON writes them."""
+        delimiter = (self.layout.delimiter or " ").encode()
+        marks = block.translate(None, _NUMBER_CHARACTERS.replace(delimiter, b"")) + b"\n"
+        if marks != (delimiter * (self.width - 1) + b"\n") * (len(marks) // self.width):
+            return None
+        try:
+            listed = simdjson.Parser().parse(b"[%b]" % block.translate(bytes.maketrans(delimiter + b"\n", b",,")))
+            return np.frombuffer(listed.as_buffer(of_type="d")).reshape(-1, self.width)  # type: ignore[union-attr]
+        except (ValueError, RuntimeError):
+            return None
 
     def _read_cell_by_cell(
         self, block: str, first_number: int, columns: list[int], readers: Mapping[int, Callable[[str], float]]

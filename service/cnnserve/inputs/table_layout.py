@@ -17,6 +17,8 @@ _UNIT = re.compile(
     r"""['(\[]?(?:[a-zµμ°%\ufffd/²^2 -]{0,7}|sec(?:ond)?s?|\w*(?:volts|seconds)|[hms:.]+)[')\]]?""", re.I
 )
 _SPLIT_NUMBER = re.compile(r"[-+\u2212]?(?:0|[1-9]\d*)(?:,(\d+)(?:e[-+]?\d+)?)?", re.I)
+_FILLED_LINE = re.compile(r"[^\s,;|][^\n]*")  # skips runs of blank lines without a step of Python for each
+_PLAIN_COLUMN = re.compile(r"(?:[^\d\n]{0,200}+\n)?(?:-?+[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?+[0-9]++)?+\n){200}")
 _ENOUGH_LINES = 30  # of plain data, beyond as many as there were titles
 _HEAD_LINES, _HEAD_CHARACTERS, _LINE_CHARACTERS = 200, 2**18, 2**14
 
@@ -55,8 +57,7 @@ def is_content(line: str) -> bool:
 
 def content_lines(text: str, start: int = 0) -> Iterator[tuple[int, str]]:
     """Each line that is neither blank nor a comment, with its offset."""
-    lines = re.compile(r"[^\s,;|][^\n]*")  # skips runs of blank lines without a step of Python for each
-    for match in lines.finditer(text, start):
+    for match in _FILLED_LINE.finditer(text, start):
         offset = text.rfind("\n", 0, match.start()) + 1
         if is_content(line := text[offset : match.end()]):
             yield offset, line
@@ -97,7 +98,8 @@ def find_layout(text: str) -> Layout:
 
 def _head(text: str) -> list[tuple[int, str]]:
     head, size, numbers = [], 0, 0
-    for offset, line in islice(content_lines(text), _HEAD_LINES):
+    # Below a name at most, a column of plain numbers leaves nothing for further lines to settle.
+    for offset, line in islice(content_lines(text), 3 if _PLAIN_COLUMN.match(text) else _HEAD_LINES):
         if len(line) > _HEAD_CHARACTERS:  # a whole recording on one line
             line = re.sub(r"[,;\s][^,;\s]*$", "", line[:_LINE_CHARACTERS])
         head.append((offset, line))
