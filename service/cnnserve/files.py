@@ -20,14 +20,18 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def visible_files(folder: Path) -> Iterator[Path]:
-    """Every file below a folder, in name order, without what operating systems and archivers leave there."""
+def visible_files(folder: Path) -> Iterator[str]:
+    """Every file below a folder, in name order, without what operating systems and archivers leave there.
+
+    As strings: making a Path, and passing it to another process, costs as much as classifying a digit.
+    """
     seen = {folder.resolve()}
     for root, folders, names in os.walk(folder, followlinks=True):
         fresh = {Path(root, name).resolve(): name for name in folders if is_visible(name)}
         folders[:] = sorted(name for real, name in fresh.items() if real not in seen)  # links can form a loop
         seen.update(fresh)
-        yield from (Path(root, name) for name in sorted(names) if is_visible(name))
+        prefix = str(Path(root, "_"))[:-1]
+        yield from (prefix + name for name in sorted(names) if is_visible(name))
 
 
 def is_visible(name: str) -> bool:

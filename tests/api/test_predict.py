@@ -41,6 +41,11 @@ def test_the_answers_shape(server):
     assert (len(everything), sum(everything)) == (10, pytest.approx(1, abs=1e-4))
 
 
+def multipart(kind, header):
+    body = b"--x y\r\n%b\r\n\r\n%b\r\n--x y--\r\n" % (header, DIGIT)
+    return {"content": body, "headers": {"content-type": f'multipart/{kind}; boundary="x y"'}}
+
+
 @pytest.mark.parametrize(
     "request_",
     [
@@ -55,8 +60,11 @@ def test_the_answers_shape(server):
         {"files": {"file": ("seven.png", save(Image.open(io.BytesIO(DIGIT)).convert("RGB"), "HEIF"))}},
         {"json": {"image": BASE64, "id": 4}},
         {"json": {"images": [f"data:image/png;base64,{BASE64}"]}},
+        multipart("mixed", b"Content-Type: image/png"),
+        multipart("form-data", b'content-disposition: form-data; name=f; filename="f\xfcnf.png"'),
+        multipart("form-data", b"Content-Disposition: attachment; filename=7.png; filename*=utf-8''7.png"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_every_body_form(server, request_):
     assert labels(server.predict("mnist", **request_)) == ["7"]
@@ -69,6 +77,10 @@ def test_results_keep_their_order(server, count):
     assert labels(server.predict("mnist", files=[("f", ("", pictures[digit])) for digit in digits])) == [
         *map(str, digits)
     ]
+
+
+def test_an_error_names_the_file_as_the_caller_did(server):
+    assert "(größe.png)" in server.predict("mnist", files={"f": ("größe.png", DIGIT[:60])}).json()["error"]
 
 
 def test_signals(server):

@@ -163,7 +163,7 @@ def test_recordings_on_disk(tmp_path):
     with h5py.File(tmp_path / "d.mat", "w", userblock_size=512) as file:
         file.update({"I": both[:1].T, "II": both[1:].T, "fs": [[32.0]]})
     files = list(files_under([tmp_path]))
-    assert [file.name for file in files] == ["a.hea", "b.EDF", "c.mat", "d.mat"]
+    assert files == [str(tmp_path / name) for name in ("a.hea", "b.EDF", "c.mat", "d.mat")]
     for file in files:
         [found] = prepare_file(signal_spec(sample_rate=32), file, Options(column="II"), Limits())
         np.testing.assert_allclose(found.rows[0, 0], WAVE, atol=1e-3)

@@ -54,6 +54,7 @@ FORMS = {
     "comments": lines("{v}", "# logger 7, 2024\n") + "# end\n",
     "numpy's header": lines("{s} {v}", "# time value\n"),
     "titles": lines("{s},{v}", "Pump test 12\nRecorded 2024-05-01, by day\n\ntime,value\n"),
+    "title over one column": lines("{v}", 'Pump test\n""\nvalue\n'),
     "padded title": lines("{s},{v},", "Pump test,,\ntime,value,\n"),
     "units": lines("{ms},{v}", "time,value\nms,mV\n"),
     "physionet": lines("'0:{s:06.3f}',{v}", "'Elapsed time','MLII'\n'hh:mm:ss.mmm','mV'\n"),
@@ -132,9 +133,18 @@ def test_a_bad_cell_is_refused_with_its_place(cell, row):
             read(",".join(texts))
 
 
-def test_pandas_empty_cell_in_one_column_is_refused():
-    with pytest.raises(BadInputError, match="line 3 is empty"):
-        read(lines("{v}", texts=["1", "2", '""', *TEXTS]))
+@pytest.mark.parametrize("above", [[], ["value"], ["1", "2"]], ids=len)
+def test_pandas_empty_cell_in_one_column_is_refused(above):
+    with pytest.raises(BadInputError, match=f"line {len(above) + 1} is empty"):
+        read(lines("{v}", texts=[*above, '""', '""', *TEXTS]))
+
+
+@pytest.mark.parametrize("head", ["", "value\n", "0.5 V range\n", "Rig 7, 2024-05-01 10:00:00\nvalue\n"])
+def test_a_long_plain_column(head):
+    text, spec = lines("{v}", head, TEXTS * 3), signal_spec(300)
+    np.testing.assert_allclose(read(text, spec).rows[0, 0], np.tile(VALUES, 3), atol=1e-6)
+    with pytest.raises(BadInputError, match="'1,5', not a finite number"):
+        read(text + "1,5\n", spec)
 
 
 def test_a_bad_cell_in_an_unused_column_does_no_harm():
@@ -148,9 +158,17 @@ def test_time_is_never_read_in_place_of_unreadable_values(form):
         read(lines(form, "time,value\n", [text.lstrip("-") for text in TEXTS]))
 
 
+@pytest.mark.parametrize("text", ["x,-2.5\n1\t,", ",x\n1,#"])
+def test_a_row_with_only_its_index_is_refused(text):
+    with pytest.raises(BadInputError):
+        read(text)
+
+
 def test_a_ragged_row_is_refused():
     with pytest.raises(BadInputError, match="line 102 has 3 cells"):
         read(FORMS["time"] + "0.4,1,5\n")
+    with pytest.raises(BadInputError, match="line 102 has 3 cells"):  # the count of cells comes out right
+        read(FORMS["time"] + "0.4,1,0.404\n5\n")
 
 
 def test_thousands_separators_are_not_taken_for_decimals():

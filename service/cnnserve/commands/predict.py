@@ -1,21 +1,22 @@
 """`cnnserve predict`: files on all cores, in order, in constant memory, going on past bad ones."""
 
-import csv
+import io
 import multiprocessing
 import signal
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 from tqdm import tqdm
 
+from cnnserve.commands.listings import heading, listing
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.inputs.items import files_under, prepare_file
@@ -25,10 +26,19 @@ from cnnserve.limits import Limits
 from cnnserve.runtime.model import Model, open_model
 from cnnserve.runtime.scores import Result, Scores, logits_of
 from cnnserve.runtime.session import Placement, choose_device
-from cnnserve.terminal import printable, spreadsheet_text
+from cnnserve.terminal import printable
 
 _SECONDS_A_GROUP = 0.03
 _model = cache(open_model)
+
+
+@dataclass(frozen=True)
+class _Printout:
+    """A group's output, written by the worker: the parent would otherwise be the slowest link."""
+
+    count: int
+    text: str
+    complaints: str
 
 
 def predict(model: str, paths: list[Path], output_format: str, precision: str, device: str, **given: Any) -> int:
@@ -41,30 +51,31 @@ def predict(model: str, paths: list[Path], output_format: str, precision: str, d
     # A forked worker inherits the loaded model, which is safe while its session has no threads of its own.
     processes = usable_cpus() if len(first) == 64 and device == "cpu" else 1
     placement = Placement(device, precision, usable_cpus() // processes)
-    size = int(np.clip(_SECONDS_A_GROUP / _model(model, placement).row_seconds, 8, 256))
+    size = int(np.clip(_SECONDS_A_GROUP / _model(model, placement).row_seconds, 4, 256))
     remaining = chain(first, files)
     groups = iter(lambda: list(islice(remaining, size)), [])
 
-    write, failed = _WRITERS[output_format](options.top_k), False
+    if output_format == "jsonl" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(heading(output_format, options.top_k), end="", flush=True)
+    failed = False
     with tqdm(unit="file", delay=1, disable=None) as progress:
-        for records in _in_order(partial(_classify, model, placement, options), groups, processes):
+        for printout in _in_order(partial(_printout, model, placement, options, output_format), groups, processes):
             with progress.external_write_mode():
-                for record in records:
-                    write(record)
-                    if "error" in record:
-                        print(f"cnnserve: {printable(record['path'])}: {printable(record['error'])}", file=sys.stderr)
-                        failed = True
-            progress.update(len(records))
+                sys.stdout.write(printout.text)
+                sys.stderr.write(printout.complaints)
+            failed |= bool(printout.complaints)
+            progress.update(printout.count)
     return int(failed)
 
 
-def _in_order(work: partial[list[Result]], groups: Iterable[list[Path]], processes: int) -> Iterator[list[Result]]:
+def _in_order(work: partial[_Printout], groups: Iterable[list[str]], processes: int) -> Iterator[_Printout]:
     if processes == 1:
         yield from map(work, groups)
         return
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     with ProcessPoolExecutor(processes, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        running: deque[Future[list[Result]]] = deque()
+        running: deque[Future[_Printout]] = deque()
         for group in groups:  # Executor.map would take all the groups at once
             running.append(pool.submit(work, group))
             if len(running) > 2 * processes:
@@ -72,14 +83,20 @@ def _in_order(work: partial[list[Result]], groups: Iterable[list[Path]], process
         yield from (each.result() for each in running)
 
 
-def _classify(name: str, placement: Placement, options: Options, paths: list[Path]) -> list[Result]:
-    model = _model(name, placement)
+def _printout(name: str, placement: Placement, options: Options, output_format: str, paths: list[str]) -> _Printout:
+    records = _classify(_model(name, placement), options, paths)
+    complaints = (printable(f"cnnserve: {each['path']}: {each['error']}") + "\n" for each in records if "error" in each)
+    return _Printout(len(records), listing(output_format, options.top_k, records), "".join(complaints))
+
+
+def _classify(model: Model, options: Options, paths: list[str]) -> list[Result]:
+    spec, limits = model.require_card().input, Limits()
     records: list[Result] = []
     single_rows: list[tuple[Result, Prepared]] = []
     for path in paths:
-        shown = str(path).encode(errors="backslashreplace").decode()
+        shown = path.encode(errors="backslashreplace").decode()
         try:
-            for prepared in prepare_file(model.require_card().input, path, options, Limits()):
+            for prepared in prepare_file(spec, path, options, limits):
                 records.append({"path": shown})
                 if prepared.spans:  # a long recording is answered now, so that only one is in memory
                     _answer(model, [(records[-1], prepared)], options.top_k)
@@ -99,38 +116,3 @@ def _answer(model: Model, waiting: list[tuple[Result, Prepared]], top_k: int) ->
             record |= scores.result(prepared, row, top_k)
         except CnnserveError as error:
             record |= {"error": str(error), "code": error.code}
-
-
-def _jsonl_writer(_: int) -> Any:
-    return lambda record: sys.stdout.buffer.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
-
-
-def _csv_writer(top_k: int) -> Any:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    ranks = [f"{column}_{rank}" for rank in range(2, min(top_k, 100) + 1) for column in ("label", "probability")]
-    writer.writerow(["path", "label", "probability", "uncertain", *ranks, "error"])
-
-    def write(record: Result) -> None:
-        top = [
-            cell for each in record.get("top", ()) for cell in (spreadsheet_text(each["label"]), each["probability"])
-        ]
-        cells = [*top[:2], str(record["uncertain"]).lower(), *top[2:]] if top else []
-        cells = (cells + [""] * (len(ranks) + 3))[: len(ranks) + 3]
-        writer.writerow([spreadsheet_text(record["path"]), *cells, spreadsheet_text(record.get("error", ""))])
-
-    return write
-
-
-def _table_writer(_: int) -> Any:
-    def write(record: Result) -> None:
-        if "error" not in record:
-            notes = [f"{each['label']} {each['probability']:.1%}" for each in record["top"]]
-            notes += ["uncertain"] * record["uncertain"]
-            if labels := [window["label"] for window in record.get("windows", ())]:
-                notes.append("windows: " + ", ".join(f"{labels.count(each)} {each}" for each in sorted(set(labels))))
-            print(printable(f"{record['path']:<32}  {'  '.join(notes)}"))
-
-    return write
-
-
-_WRITERS = {"jsonl": _jsonl_writer, "csv": _csv_writer, "table": _table_writer}

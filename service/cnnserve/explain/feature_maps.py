@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import onnxruntime as ort
 
-from cnnserve.card import METADATA_KEY, Floats, parse_card
+from cnnserve.card import Floats
 from cnnserve.errors import BadModelError, NotReadyError
-from cnnserve.runtime.model import Model
+from cnnserve.runtime.model import Model, card_of
 from cnnserve.runtime.session import Placement, open_session
 
 _SHOWN_CHANNELS = 8
@@ -46,8 +46,7 @@ def _session_showing(model: Model, names: list[str]) -> ort.InferenceSession:
     outputs = b"".join(_field(_OUTPUT, _field(_NAME, name.encode())) for name in names)
     try:
         session = open_session(model.float32_path.read_bytes() + _field(_GRAPH, outputs), Placement())
-        on_disk = parse_card(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""))
-        if on_disk.weights_id != (card.quantised_from or card.weights_id):
+        if not (on_disk := card_of(session)) or on_disk.weights_id != (card.quantised_from or card.weights_id):
             raise BadModelError("it holds other weights")
     except (OSError, BadModelError) as error:
         raise NotReadyError(f"the model's file has changed since it was loaded: {error}") from error

@@ -63,11 +63,11 @@ def prepared_items(spec: InputSpec, inputs: Inputs, limits: Limits) -> Iterator[
         yield prepared
 
 
-def files_under(paths: list[Path]) -> Iterator[Path]:
+def files_under(paths: list[Path]) -> Iterator[str]:
     for path in paths:
-        yield from (each for each in visible_files(path) if not is_companion(each)) if path.is_dir() else [path]
+        yield from (each for each in visible_files(path) if not is_companion(each)) if path.is_dir() else [str(path)]
 
 
-def prepare_file(spec: InputSpec, path: Path, options: Options, limits: Limits) -> list[Prepared]:
-    inputs = Inputs([path], options) if is_recording(path) else split_file(spec, read_file(path), options, limits)
+def prepare_file(spec: InputSpec, path: str | Path, options: Options, limits: Limits) -> list[Prepared]:
+    inputs = Inputs([Path(path)], options) if is_recording(path) else split_file(spec, read_file(path), options, limits)
     return list(prepared_items(spec, inputs, limits))

@@ -1,5 +1,6 @@
 """The one way from what a caller sent to rows for the network."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +80,10 @@ def most_values(spec: InputSpec, limits: Limits) -> int:
     return limits.max_samples * (1 if isinstance(spec, ImageInput) or spec.sample_rate is None else 2)
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: str | Path) -> bytes:
     try:
-        return path.read_bytes()
+        with io.FileIO(path) as file:
+            return file.readall()
     except OSError as error:
         raise BadInputError(f"it cannot be read: {error.strerror}") from error
 

@@ -9,17 +9,18 @@ import numpy as np
 from cnnserve.errors import BadInputError, CnnserveError, UsageError, first_line
 from cnnserve.inputs.signal import Signal, choose_columns, from_array
 
-RECORDING_SUFFIXES = frozenset({".hea", ".edf", ".bdf", ".mat"})
+_SUFFIXES = (".hea", ".edf", ".bdf", ".mat")
 _RATE_NAMES = frozenset({"fs", "sr", "rate", "sample_rate", "samplerate", "sampling_rate", "srate", "sfreq"})
 
 
-def is_recording(path: Path) -> bool:
-    return path.suffix.lower() in RECORDING_SUFFIXES or (path.suffix == ".dat" and path.with_suffix(".hea").exists())
+def is_recording(path: str | Path) -> bool:
+    name = str(path)
+    return name.lower().endswith(_SUFFIXES) or (name.endswith(".dat") and is_companion(name))
 
 
-def is_companion(path: Path) -> bool:
+def is_companion(path: str) -> bool:
     """Whether a file is part of a WFDB record, for which its header stands."""
-    return path.suffix in (".dat", ".atr", ".xws", ".mat") and path.with_suffix(".hea").exists()
+    return path.endswith((".dat", ".atr", ".xws", ".mat")) and Path(path).with_suffix(".hea").exists()
 
 
 def read_recording(path: Path, column: str | None, channels: int | None) -> Signal:

@@ -57,7 +57,7 @@ class Table:
     def numbers(self, columns: list[int], clock: int | None = None) -> Doubles:
         """Rows by `columns`. The column numbered `clock` holds times of day, given as seconds."""
         readers = {column: _seconds if column == clock else self.layout.number for column in columns}
-        blocks = []
+        blocks = [np.empty((0, len(columns)))]
         line_number = self.text.count("\n", 0, self.layout.start) + 1
         for block in self._blocks():
             values = None if clock is not None else self._read_at_once(block, columns)
@@ -128,6 +128,8 @@ class Table:
 
 class Row(Table):
     """A table of one row, turned into a column so that it is read in blocks however long it is."""
+
+    width = 1
 
     def __init__(self, line: str, layout: Layout) -> None:
         delimiter = layout.delimiter or " "

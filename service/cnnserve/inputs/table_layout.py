@@ -74,9 +74,11 @@ def find_layout(text: str) -> Layout:
     rows = [layout.cells(line) for _, line in head]
     example = rows[middle]
     numeric = _numeric_columns([row for row in rows[middle : middle + 5] if len(row) == len(example)])
-    first = next((index for index, row in enumerate(rows) if _is_data(row, numeric, len(example))), None)
+    first = next((index for index, row in enumerate(rows) if _is_data(row, numeric)), None)
     if first is None or not numeric:
         raise BadInputError(f"the text is not a table of plain numbers: a typical line is {head[middle][1][:60]!r}")
+    while first and len(example) == 1 and rows[first - 1] == [""]:  # how pandas writes a missing value
+        first -= 1
     if first == 0 and len(rows) > 1 and _counts_columns(rows[0], example, numeric):
         first = 1
     while first > 1 and _is_mistyped(rows[first - 1], numeric) and _has_header(rows[: first - 1], len(example)):
@@ -133,11 +135,9 @@ def _is_one_column_with_decimal_commas(lines: list[str]) -> bool:
     return first > 0 and "," not in lines[first - 1] and len(set(wholes)) < len(wholes)  # an index never repeats
 
 
-def _is_data(row: list[str], numeric: list[int], width: int) -> bool:
+def _is_data(row: list[str], numeric: list[int]) -> bool:
     filled = [row[column] for column in numeric if column < len(row) and row[column]]
-    if not filled:
-        return row == [""] and width == 1
-    return all(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell) for cell in filled)
+    return bool(filled) and all(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell) for cell in filled)
 
 
 def _numeric_columns(rows: list[list[str]]) -> list[int]:
@@ -161,7 +161,7 @@ def _has_header(rows: list[list[str]], width: int) -> bool:
 def _counts_columns(row: list[str], example: list[str], numeric: list[int]) -> bool:
     """pandas names columns 0, 1, 2..., after an empty cell if it writes its index."""
     cells = [row[column] for column in numeric if column < len(row) and row[column]]
-    counting = any(cells == [str(first + step) for step in range(len(cells))] for first in (0, 1))
+    counting = bool(cells) and any(cells == [str(first + step) for step in range(len(cells))] for first in (0, 1))
     fractional = not all(example[column].lstrip("-").isdigit() for column in numeric)
     return counting and (row[0] == "" != example[0] or len(cells) >= 8 or (len(cells) >= 3 and fractional))
 

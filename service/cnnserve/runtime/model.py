@@ -29,8 +29,7 @@ class Model:
     def __init__(self, path: Path, placement: Placement) -> None:
         self.float32_path, self.device = path, placement.device
         self._session = open_session(path, placement)
-        text = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-        self.card = parse_card(text) if text else None
+        self.card = card_of(self._session)
         inputs, self.outputs = self._session.get_inputs(), self._session.get_outputs()[: 1 if self.card else None]
         if len(inputs) != 1 or not inputs[0].shape:
             raise BadModelError(f"a classifier has one input tensor, but it has {len(inputs)} inputs")
@@ -100,6 +99,11 @@ class Model:
         return rows
 
 
+def card_of(session: Any) -> Card | None:
+    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    return parse_card(text) if text else None
+
+
 def element_type(tensor: Any) -> np.dtype[Any]:
     name = tensor.type.removeprefix("tensor(").removesuffix(")")
     try:
@@ -114,20 +118,20 @@ def int8_path(path: Path) -> Path:
 
 def load_model(path: Path, placement: Placement) -> Model:
     """The int8 file beside `path` if it may be used and holds up on this machine, else `path` itself."""
-    model = Model(path, placement)
-    if model.card and placement.device == "cpu" and placement.precision == "auto" and int8_path(path).exists():
+    twinned = placement.device == "cpu" and placement.precision == "auto" and int8_path(path).exists()
+    if twinned and (card := card_of(open_session(path, Placement(), to_run=False))):
         try:
             quantised = Model(int8_path(path), placement)
             kept = {"labels", "input", "calibration"}
-            if not quantised.card or quantised.card.quantised_from != model.card.weights_id:
+            if not quantised.card or quantised.card.quantised_from != card.weights_id:
                 raise BadModelError("it was not made from the float32 file beside it")
-            if quantised.card.model_dump(include=kept) != model.card.model_dump(include=kept):
+            if quantised.card.model_dump(include=kept) != card.model_dump(include=kept):
                 raise BadModelError("its card differs from that of the float32 file beside it")
             quantised.float32_path = path
             return quantised
         except BadModelError as error:
             log(f"using float32, not {int8_path(path).name}: {error}", logging.WARNING)
-    return model
+    return Model(path, placement)
 
 
 def bundled_names() -> list[str]:

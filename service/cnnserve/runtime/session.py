@@ -51,9 +51,12 @@ def _cuda_obstacle() -> str | None:
     return None
 
 
-def open_session(source: Path | bytes, placement: Placement) -> ort.InferenceSession:
+def open_session(source: Path | bytes, placement: Placement, to_run: bool = True) -> ort.InferenceSession:
     """Given a path, ONNX Runtime refuses external weights that lie outside the model's folder."""
     options = ort.SessionOptions()
+    if not to_run:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
     options.intra_op_num_threads = placement.threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = [(_CUDA, _CUDA_OPTIONS), _CPU] if placement.device == "cuda" else [_CPU]

@@ -130,7 +130,7 @@ def _input_of(foreign: Foreign, given: Preprocessing) -> InputSpec:
 
 def _int8_twin(graph: onnx.ModelProto, card: Card, folder: Path) -> Twin | None:
     """Half of the files give the ranges, and the other half check the result."""
-    files = list(files_under([folder]))
+    files = list(map(Path, files_under([folder])))
     files = files[:: 1 + len(files) // _MOST_CALIBRATION_FILES]
     examples = make_examples(card.input, Part(files, card.labels[:1] * len(files)), card.labels, DEFAULT_OPTIONS)
     if len(owners := np.unique(examples.owners)) < _LEAST_CALIBRATION_FILES:

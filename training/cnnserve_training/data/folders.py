@@ -23,7 +23,7 @@ def read_class_folders(folder: Path) -> Part:
     files, labels, groups = [], [], []
     for own in subfolders(folder):
         grouped = len(subfolders(own)) > 2
-        for file in files_under([own]):
+        for file in map(Path, files_under([own])):
             files.append(file)
             labels.append(_label(own.name))
             below = file.relative_to(own).parts
