@@ -11,9 +11,10 @@ from pathlib import Path
 from benchmarks.chart import write_chart
 from benchmarks.contenders import PEERS, PEERS_FOLDER, WORK, Peer, Request
 from benchmarks.load import Case, closed_loop, fixed_rate
-from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, free_port, send, start_cnnserve
+from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import NAMES, Workload, workload
 from cnnserve.runtime.model import int8_path
+from tests.support.server import free_port
 
 _PEERS_GIVEN_INT8 = 2  # the fastest in float32
 
@@ -125,8 +126,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder with mnist/, photos/ and imagenet-sample/")
     parser.add_argument("--workloads", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--peers", nargs="+", choices=[peer.name for peer in PEERS])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=3, help="of each run; twice as many for phone")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3, help="of each run; three times as many for photo and phone")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args()
     WORK.mkdir(exist_ok=True)
@@ -140,7 +141,7 @@ def main() -> None:
     )
     results = {}
     for load in loads:
-        results[load.name] = compare(load, peers, options.rounds, options.seconds * (2 if load.name == "phone" else 1))
+        results[load.name] = compare(load, peers, options.rounds, options.seconds * load.patience)
         _report(load.name, results[load.name])
     ratios = [entries[0].rate / best_peer(entries).rate for entries in results.values()]
     print(f"\nGeometric mean against the best peer: {statistics.geometric_mean(ratios):.2f}")

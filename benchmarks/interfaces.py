@@ -11,22 +11,28 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
 import httpx
 import numpy as np
-import soundfile
 from PIL import Image
 
 from benchmarks.contenders import PEERS_FOLDER, Request, as_binary_tensor, as_json
 from benchmarks.load import closed_loop
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
-from benchmarks.workloads import digits, encoded, model_file, phone_photo, photos
+from benchmarks.workloads import digits, model_file, phone_photo, photos
+from cnnserve.inputs.options import DEFAULT_OPTIONS
 from cnnserve.inputs.recordings import read_recording
-from cnnserve.runtime.model import bundled_names, int8_path
+from cnnserve.runtime.model import bundled_names, int8_path, open_model
+from cnnserve.runtime.session import Placement
+from cnnserve_training.data.dataset import DataOptions
+from cnnserve_training.data.discover import open_dataset
+from cnnserve_training.data.examples import make_examples
+from tests.support.handwriting import encoded
+from tests.support.signal_files import audio, npy
 
 _MOST_MS_FOR_LOAD = 3
 _PLAIN_LOOP = """
@@ -47,37 +53,37 @@ def multipart(model: str, files: list[bytes]) -> Request:
     return Request(f"/v1/models/{model}/predict", form.read(), {"Content-Type": form.headers["content-type"]})
 
 
-def written(write: Callable[[io.BytesIO], object]) -> bytes:
-    write(file := io.BytesIO())
-    return file.getvalue()
+def in_base64(model: str, file: bytes) -> Request:
+    return as_json(f"/v1/models/{model}/predict", {"image": base64.b64encode(file).decode()})
 
 
-def npy(values: np.ndarray) -> bytes:
-    return written(lambda file: np.save(file, values))
+def as_tensors(name: str, model: str, *shape: int) -> Iterator[tuple[str, Request]]:
+    tensor, path = np.random.default_rng(0).normal(size=shape).astype(np.float32), f"/v2/models/{model}/infer"
+    yield f"{name}: /v2 binary", as_binary_tensor(path, "input", list(shape), "FP32", tensor.tobytes())
+    listed = {"name": "input", "shape": shape, "datatype": "FP32", "data": tensor.ravel().tolist()}
+    yield f"{name}: /v2 JSON", as_json(path, {"inputs": [listed]})
 
 
 def requests(data: Path) -> Iterator[tuple[str, Request]]:
     some_digits, photo = list(islice(digits(data), 500, 756)), list(photos(data))[-1]
     digit, phone = some_digits[0], phone_photo(photo)
-    tensor = np.random.default_rng(0).normal(size=(1, 1, 28, 28)).astype(np.float32)
     yield "digit: PNG", post("lenet5", digit)
     yield "digit: multipart", multipart("lenet5", [digit])
-    yield "digit: base64", as_json("/v1/models/lenet5/predict", {"image": base64.b64encode(digit).decode()})
-    yield "digit: 256 in a multipart request", multipart("lenet5", some_digits)
-    yield (
-        "digit: /v2 binary",
-        as_binary_tensor("/v2/models/lenet5/infer", "input", [1, 1, 28, 28], "FP32", tensor.tobytes()),
-    )
-    listed = {"name": "input", "shape": [1, 1, 28, 28], "datatype": "FP32", "data": tensor.ravel().tolist()}
-    yield "digit: /v2 JSON", as_json("/v2/models/lenet5/infer", {"inputs": [listed]})
+    yield "digit: base64", in_base64("lenet5", digit)
+    yield from as_tensors("digit", "lenet5", 1, 1, 28, 28)
+    yield "256 digits: multipart", multipart("lenet5", some_digits)
+    yield from as_tensors("256 digits", "lenet5", 256, 1, 28, 28)
     yield "`mnist`, with ink framing", post("mnist", digit)
     yield "`mnist`: phone photo", post("mnist", phone)
     yield "`mnist`: explain", post("mnist", digit, action="explain")
     yield "`cifar10`: 32x32 PNG", post("cifar10", encoded(Image.open(io.BytesIO(photo)).resize((32, 32)), "PNG"))
     yield "`alexnet`: photo", post("alexnet", photo)
     yield "ResNet-18: photo", post("resnet18", photo)
+    yield from as_tensors("ResNet-18", "resnet18", 1, 3, 224, 224)
     yield "ResNet-18: 256 photos in a request", multipart("resnet18", [photo] * 256)
     yield "ResNet-18: 12 MP JPEG", post("resnet18", phone)
+    yield "ResNet-18: 12 MP JPEG, multipart", multipart("resnet18", [phone])
+    yield "ResNet-18: 12 MP JPEG, base64", in_base64("resnet18", phone)
     yield "ResNet-18: 12 MP HEIC", post("resnet18", (data / "formats/pillow-heif/arrow.heic").read_bytes())
     large = Image.open(io.BytesIO(phone))
     yield "ResNet-18: 1.2 MP PNG", post("resnet18", encoded(large.resize((1265, 949)), "PNG", compress_level=1))
@@ -91,10 +97,7 @@ def requests(data: Path) -> Iterator[tuple[str, Request]]:
         values = np.random.default_rng(0).random(samples).round(4)
         yield f"{samples:,} samples: JSON", post("amplitude", json.dumps({"signal": values.tolist()}).encode())
         yield f"{samples:,} samples: CSV", post("amplitude", "\n".join(map(str, values.tolist())).encode())
-        yield (
-            f"{samples:,} samples: WAV",
-            post("amplitude", written(lambda file, values=values: soundfile.write(file, values, 8000, format="WAV"))),
-        )
+        yield f"{samples:,} samples: WAV", post("amplitude", audio(values))
         yield f"{samples:,} samples: NPY", post("amplitude", npy(values))
     lead = (read_recording(data / "mitdb/119.hea", "MLII", 1).values[0, :648_000] * 200).astype(np.int16)
     for name, strip in (("10 seconds", lead[:3600]), ("30 minutes", lead), ("24 hours", np.tile(lead, 48))):
@@ -126,6 +129,14 @@ def command_seconds(*command: object, **options: object) -> float:
     return time.perf_counter() - started
 
 
+def loading_seconds(model: Path, folder: Path) -> float:
+    spec, started = open_model(str(model), Placement()).require_card().input, time.perf_counter()
+    dataset = open_dataset(folder, None, DataOptions())
+    for part in dataset.parts.values():
+        make_examples(spec, part, dataset.class_names(), DEFAULT_OPTIONS)
+    return time.perf_counter() - started
+
+
 def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
     digit = [(post("lenet5", body), None) for body in islice(digits(data), 64)]
     with start_cnnserve(models) as server:
@@ -143,13 +154,13 @@ def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
             yield "a scrape under full load", f"{median_ms(server, Request('/metrics', b'')):.0f} ms"
             load.result()
     photo = [(post("resnet18", body), None) for body in photos(data)]
-    for cpus in ([SERVER_CPU], [SERVER_CPU, LOAD_CPU]):
+    for workers, cpus in (("one worker", [SERVER_CPU]), ("two workers", [SERVER_CPU, LOAD_CPU])):
         with start_cnnserve(models / "resnet18.onnx", cpus=cpus) as server:
             server.first_answer(photo[0][0])
             time.sleep(1)
             yield (
-                f"ResNet-18 on {len(cpus)} cores and workers",
-                f"{closed_loop(server.port, photo, 32, 4).per_second:.0f} a second",
+                f"ResNet-18 on {workers}",
+                f"{closed_loop(server.port, photo, 32, 9).per_second:.0f} a second",
             )
 
 
@@ -170,11 +181,17 @@ def on_the_command_line(data: Path, models: Path, folder: Path) -> Iterator[tupl
             "PEER_BATCH": "1",
             "PEER_MODEL": str(models / f"{model}.onnx"),
         }
-        plain = command_seconds(
-            sys.executable, "-c", _PLAIN_LOOP, folder / name, cwd=PEERS_FOLDER, env=os.environ | settings
-        )
-        ours = command_seconds(cnnserve, "predict", models / f"{model}.onnx", folder / name)
+        looping = {"cwd": PEERS_FOLDER, "env": os.environ | settings}
+        turns = [
+            (
+                command_seconds(sys.executable, "-c", _PLAIN_LOOP, folder / name, **looping),
+                command_seconds(cnnserve, "predict", models / f"{model}.onnx", folder / name),
+            )
+            for _ in range(3)
+        ]
+        plain, ours = np.median(turns, axis=0)
         yield f"`predict` on {len(files):,} {name} files", f"{ours:.2f} s, {plain / ours:.1f}x a plain loop"
+        yield "loading those files for training", f"{loading_seconds(models / f'{model}.onnx', folder / name):.2f} s"
     for name, source in (
         ("10,000 PNG files in class folders", folder / "digit"),
         ("MNIST's IDX files", data / "mnist"),

@@ -22,6 +22,7 @@ from benchmarks.processes import LOAD_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos, signals
 from cnnserve.files import write_atomically
 from cnnserve.runtime.model import int8_path
+from tests.support.server import peak_megabytes
 
 
 @contextmanager
@@ -46,11 +47,10 @@ def probing(server: Server, requests: dict[str, Request]) -> Iterator[None]:
         finally:
             stop.set()
         probes.result()
-    peak = int(Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
     print(
         "  meanwhile, p99:",
         *(f"{name} {1000 * np.percentile(each, 99):.0f} ms;" for name, each in delays.items()),
-        f"peak {peak:.0f} MB",
+        f"peak {peak_megabytes(server.process.pid):.0f} MB",
     )
 
 
@@ -59,7 +59,7 @@ def overload(data: Path, models: Path) -> None:
     others = {"/health/live": Request("/health/live", b""), "a light model": post("lenet5", next(digits(data)))}
     with start_cnnserve(models) as server:
         server.first_answer(cases[0][0])
-        capacity = closed_loop(server.port, cases, 32, 4).per_second
+        capacity = closed_loop(server.port, cases, 32, 9).per_second
         with probing(server, others):
             started = time.perf_counter()
             statuses, _ = fixed_rate(server.port, cases, 10 * capacity, 15)

@@ -3,7 +3,6 @@
 import http.client
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.contenders import PEERS_FOLDER, WORK, Request
+from tests.support.server import free_port
 
 SERVER_CPU, LOAD_CPU = sorted(os.sched_getaffinity(0))[:2]
 _QUIET = {
@@ -22,11 +22,6 @@ _QUIET = {
     "DO_NOT_TRACK": "1",
     "OTEL_SDK_DISABLED": "true",
 }
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def send(connection: http.client.HTTPConnection, request: Request) -> tuple[int, bytes]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import cnnserve_training
 from benchmarks.contenders import WORK
 from cnnserve.inputs.options import DEFAULT_OPTIONS
 from cnnserve.inputs.prepare import prepare
@@ -20,6 +21,7 @@ from cnnserve.runtime.model import find_model, open_model
 from cnnserve.runtime.scores import logits_of
 from cnnserve.runtime.session import Placement
 from cnnserve_training.data.published import find_idx
+from tests.support.handwriting import encoded
 
 NAMES = ("digit", "signal", "photo", "phone")
 _CLEAR_MARGIN = 2  # in logits: bodies are used only if any sound preprocessing must give the same class
@@ -32,9 +34,14 @@ class Workload:
     bodies: list[tuple[bytes, int]]
     connections: int
 
+    @property
+    def patience(self) -> int:
+        """How many times longer its runs are: work still in flight at a run's end is lost to the count."""
+        return 3 if self.name in ("photo", "phone") else 1
+
 
 def model_file(name: str, data: Path) -> Path:
-    """Made on first use."""
+    """Made on first use, and again once the code that makes it has changed."""
     makers = {
         "lenet5": ["train", "lenet5", "--data", data],
         "resnet18": ["import", "timm/resnet18.a1_in1k", "--calibrate", data / "photos/train"],
@@ -42,14 +49,11 @@ def model_file(name: str, data: Path) -> Path:
     }
     if name not in makers:
         return find_model(name)
-    if not (path := WORK / "models" / f"{name}.onnx").exists():
+    sources = (file for file in Path(cnnserve_training.__file__).parent.rglob("*") if file.suffix in (".py", ".toml"))
+    path = WORK / "models" / f"{name}.onnx"
+    if not path.exists() or path.stat().st_mtime < max(file.stat().st_mtime for file in sources):
         subprocess.run([sys.executable, "-m", "cnnserve", *makers[name], "--out", path], check=True, stdout=sys.stderr)
     return path
-
-
-def encoded(image: Image.Image, kind: str, **options: object) -> bytes:
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
 
 
 def digits(data: Path) -> Iterator[bytes]:

@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs only when it runs, so that --help is instant."""
 
 import argparse
-import gc
 import importlib
 import math
 import os
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from cnnserve.errors import CnnserveError, UsageError
+from cnnserve.memory import importing
 from cnnserve.settings import BUNDLED_MODELS, Settings
 from cnnserve.terminal import printable
 
@@ -31,7 +31,9 @@ def main(arguments: list[str] | None = None) -> int:
     if module.startswith("cnnserve."):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each of the host's cores
     try:
-        return _load(module, function)(**options) or 0
+        with importing():
+            command = getattr(importlib.import_module(module), function)
+        return command(**options) or 0
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(error.name or "", "train")
         problem = f"this command needs {error.name}, which comes with an extra: pip install 'cnnserve[{extra}]'"
@@ -46,16 +48,6 @@ def main(arguments: list[str] | None = None) -> int:
         return 130
     print(f"cnnserve: {printable(problem)}", file=sys.stderr)
     return 1
-
-
-def _load(module: str, function: str) -> Callable[..., int | None]:
-    gc.disable()  # imports make objects by the million and drop next to none
-    try:
-        command: Callable[..., int | None] = getattr(importlib.import_module(module), function)
-    finally:
-        gc.freeze()
-        gc.enable()
-    return command
 
 
 def serve(**options: Any) -> None:

@@ -12,10 +12,10 @@ from cnnserve.runtime.model import open_model
 from cnnserve.runtime.scores import softmax
 from cnnserve.runtime.session import Placement
 from tests.api.test_predict import LOUD, QUIET, printed
-from tests.inputs.test_signals import npy
 from tests.support.commands import run
 from tests.support.models import prepared
 from tests.support.server import DIGIT, ECG, ROOT
+from tests.support.signal_files import npy
 
 
 def explained(server, model, content, **params):

@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cnnserve.api.schemas import Answer
 from tests.inputs.test_images import png, save
-from tests.inputs.test_signals import npy
 from tests.support.server import DIGIT, ECG, SIGNAL, Server
+from tests.support.signal_files import npy
 
 BASE64 = base64.b64encode(DIGIT).decode()
 QUIET, LOUD = np.random.default_rng(5).uniform(0, [[1], [20]], (2, 2048))

@@ -11,9 +11,10 @@ from cnnserve.errors import BadInputError, BadRequestError, TooLargeError, Unsup
 from cnnserve.inputs.normalize import normalize
 from cnnserve.limits import Limits
 from tests.inputs.test_images import FORMATS, QUARTERS, save
-from tests.inputs.test_signals import WAVE, audio, npy
+from tests.inputs.test_signals import WAVE
 from tests.inputs.test_text_signals import FORMS
 from tests.support.models import image_spec, prepared, signal_spec
+from tests.support.signal_files import audio, npy
 
 IMAGE_SPECS = st.sampled_from([image_spec(), image_spec(framing="crop"), image_spec(28, 1, framing="ink")])
 BEATS = BeatInput(kind="beats", sample_rate=180, before=56, after=72, min_seconds=5)

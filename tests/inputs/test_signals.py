@@ -1,4 +1,3 @@
-import io
 import json
 
 import edfio
@@ -16,19 +15,10 @@ from cnnserve.inputs.options import Options
 from cnnserve.limits import Limits
 from tests.support.models import image_spec, prepared, signal_spec
 from tests.support.server import DIGIT, SIGNAL
+from tests.support.signal_files import audio, npy
 
 STEPS = np.arange(128).reshape(2, 64) % 100
 WAVE = 0.8 * np.sin(np.arange(64) / 5)
-
-
-def npy(array):
-    np.save(file := io.BytesIO(), array)
-    return file.getvalue()
-
-
-def audio(values, rate=8000, format="WAV", subtype="PCM_16"):
-    soundfile.write(file := io.BytesIO(), values, rate, subtype, format=format)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "<i2", ">i2", ">u4", "i8", "f2", ">f4", "f8", "g"])

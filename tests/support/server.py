@@ -36,6 +36,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def peak_megabytes(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
+
+
 def program(name):
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"{name} is not installed")
 
@@ -97,8 +101,7 @@ class Server:
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
     def peak_megabytes(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+        return peak_megabytes(self.process.pid)
 
     def family(self):
         return [(parent := psutil.Process(self.process.pid)), *parent.children(recursive=True)]

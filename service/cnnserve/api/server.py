@@ -1,6 +1,5 @@
 """`cnnserve serve`: one listening socket, and uvicorn workers sized from the CPU quota."""
 
-import gc
 import logging.config
 import os
 import signal
@@ -22,6 +21,7 @@ from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.files import write_atomically
 from cnnserve.logs import LOG_CONFIG, log
+from cnnserve.memory import importing
 from cnnserve.settings import Settings
 
 _MOST_WORKERS = 16
@@ -118,10 +118,9 @@ def _uvicorn_config(settings: Settings, factory: partial[ASGIApp]) -> uvicorn.Co
 
 
 def _start_worker(settings: Settings, shared: Path, url: str) -> ASGIApp:
-    gc.disable()  # until the worker is running: start-up makes no garbage worth looking for
-    # Imported here: the supervisor stays small, and prometheus-client finds its variable set.
-    from cnnserve.api.app import create_app
-    from cnnserve.api.worker import Worker
+    with importing():  # here, so that the supervisor stays small and prometheus-client finds its variable set
+        from cnnserve.api.app import create_app
+        from cnnserve.api.worker import Worker
 
     try:
         worker = Worker(settings, shared)

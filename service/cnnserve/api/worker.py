@@ -1,7 +1,6 @@
 """One worker process's state, and its upkeep."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -13,13 +12,12 @@ from types import FrameType
 from cnnserve.api.call import Admission
 from cnnserve.cpus import usable_cpus
 from cnnserve.logs import log
+from cnnserve.memory import settle_for_serving
 from cnnserve.metrics import ProcessMeter, publish_noted
 from cnnserve.runtime.board import Board
 from cnnserve.runtime.registry import Registry
 from cnnserve.runtime.session import Placement, choose_device
 from cnnserve.settings import Settings
-
-_LARGEST_REUSED_BLOCK = 8 * 2**20
 
 
 class Worker:
@@ -37,13 +35,7 @@ class Worker:
     async def running(self) -> AsyncIterator[None]:
         for number in (signal.SIGTERM, signal.SIGINT):
             self._drain_on(number)
-        # Full collections walk every object that start-up made, and showed as 40 ms at p99.
-        gc.freeze()
-        gc.set_threshold(20_000, 10, 10)
-        gc.enable()
-        # glibc keeps freed memory up to twice the largest block that it has seen freed (mallopt(3)). Without one, it
-        # hands each batch's buffers back to the kernel, and the next batch takes them again a page fault at a time.
-        bytes(_LARGEST_REUSED_BLOCK)
+        settle_for_serving()
         chores = [_repeat(self._keep_house, 0.5), _repeat(self.registry.refresh, self.settings.poll_seconds)]
         try:
             yield

@@ -1,0 +1,16 @@
+"""Arrays as the files that callers send."""
+
+import io
+
+import numpy as np
+import soundfile
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def audio(values, rate=8000, format="WAV", subtype="PCM_16"):
+    soundfile.write(file := io.BytesIO(), values, rate, subtype, format=format)
+    return file.getvalue()
