@@ -82,15 +82,15 @@ class Call:
         """Reads the body, counting its bytes as they arrive, then takes a place among the model's requests."""
         admission, headers = self._admission, self.headers
         claimed = int(headers.get(b"content-length", -1))
-        if claimed > admission.small_body:  # refused before it is sent, if possible
+        if not (small := 0 <= claimed <= admission.small_body):  # refused before it is sent, if possible
             require_within(claimed, admission.settings.max_body_bytes, "bytes", "max_body_bytes")
-            admission.require_room(self.model, claimed)
+            admission.require_room(self.model, max(claimed, 0))
         admission.uploads[self] = monotonic() + admission.settings.upload_seconds
         try:
             first = await self._receive()
             if b"content-encoding" in headers:
                 self.body = await self._read_compressed(first)
-            elif len(first.get("body", b"")) == claimed <= admission.small_body and first.get("more_body") is False:
+            elif small and first.get("more_body") is False and len(first["body"]) == claimed:
                 self.body = first["body"]
             else:
                 self.body = await self._read(first)
