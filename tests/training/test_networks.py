@@ -67,9 +67,10 @@ def test_export_refuses_a_network_that_only_works_at_one_batch_size():
 
 def test_the_modules_that_torch_lacks():
     x = torch.rand(2, 7, 6, 6) * 30
-    torch.testing.assert_close(
-        modules.LocalResponseNorm(5, 1e-2, 0.75, 2)(x), torch.nn.LocalResponseNorm(5, 1e-2, 0.75, 2)(x)
-    )
+    for beta in (0.75, 0.6):
+        torch.testing.assert_close(
+            modules.LocalResponseNorm(5, 1e-2, beta, 2)(x), torch.nn.LocalResponseNorm(5, 1e-2, beta, 2)(x)
+        )
     torch.testing.assert_close(modules.SpectralPool((6, 6), 6)(x), x, atol=1e-3, rtol=0)
     torch.testing.assert_close(modules.SpectralPool((6, 6), 1)(x), x.mean((2, 3), keepdim=True))
     torch.manual_seed(0)

@@ -21,6 +21,7 @@ _ELEMENT_TYPES = {"float": "float32", "double": "float64"}
 _LIGHT_SECONDS = 0.0005  # below this, handing a row to a thread costs about as much as running it
 _BATCH_SECONDS = {True: 0.005, False: 0.25}  # by lightness: a light model's batch holds up the event loop
 _MOST_BATCH_ROWS = 128
+_MOST_BATCH_VALUES = 2_000_000  # 13 photos: on the CPU, more are no quicker, and a network's working memory grows
 _CUDA_BATCHES = (1, 2, 4, 8, 16, 32, 64)
 _TOLERANCE = {"float32": 0.002, "int8": 0.04}  # of the reference logits' range
 
@@ -48,8 +49,7 @@ class Model:
         except Exception as error:
             raise BadModelError(f"it fails on a trial input: {first_line(error)}") from error
         self.light = self.batches and self.device == "cpu" and self.row_seconds < _LIGHT_SECONDS
-        fitting = int(np.clip(_BATCH_SECONDS[self.light] / self.row_seconds, 1, _MOST_BATCH_ROWS))
-        self.batch_rows = max(self._padded_sizes, default=fitting) if self.batches else 1
+        self.batch_rows = max(self._padded_sizes, default=self._rows_that_fit()) if self.batches else 1
 
     def run(self, batch: NDArray[Any]) -> Tensors:
         """On CUDA the batch is padded to a warmed size, because each new shape starts a search for kernels."""
@@ -69,6 +69,11 @@ class Model:
                 "send tensors to /v2, or add a card with `cnnserve import`"
             )
         return self.card
+
+    def _rows_that_fit(self) -> int:
+        in_time = _BATCH_SECONDS[self.light] / self.row_seconds
+        in_memory = _MOST_BATCH_VALUES / max(1, math.prod(self.input_shape[1:]))
+        return max(1, int(min(in_time, in_memory, _MOST_BATCH_ROWS)))
 
     def _warm(self) -> float:
         if self.card:

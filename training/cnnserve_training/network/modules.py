@@ -48,7 +48,10 @@ class LocalResponseNorm(nn.Module):
         nearby = squares[:, self.size - 1 :]
         for first in range(self.size - 1):
             nearby = nearby + squares[:, first : first - self.size + 1]
-        return x * torch.exp(-self.beta * torch.log(nearby * (self.alpha / self.size) + self.k))
+        base = nearby * (self.alpha / self.size) + self.k
+        if self.beta == 0.75:  # AlexNet's. ONNX Runtime takes two roots in a fraction of a logarithm's time
+            return x * (base * base.sqrt()).rsqrt()
+        return x * torch.exp(-self.beta * torch.log(base))
 
 
 class MixedPool(nn.Module):
