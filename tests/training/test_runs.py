@@ -28,6 +28,7 @@ def test_the_seed_decides_the_weights(recipe, easy, tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_weights(recipe, easy, tmp_path, stop):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on ignoring it
     command = ["train", recipe(**SHAKY, epochs=60), "--data", easy["image"], "--out"]
     with subprocess.Popen([*COMMAND, *command, tmp_path / "m.onnx"], stderr=subprocess.PIPE, text=True) as process:
         eventually((tmp_path / "m.checkpoint").exists, 90)
