@@ -4,7 +4,9 @@ import argparse
 import os
 import statistics
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,12 +24,12 @@ _PEERS_GIVEN_INT8 = 2  # the fastest in float32
 @dataclass
 class Entry:
     name: str
-    server: Server
+    start: Callable[[int], Server]  # from a batch size
     cases: list[Case]
-    start_seconds: float
     batch: int = 1
     rates: list[float] = field(default_factory=list)
     lone_ms: list[float] = field(default_factory=list)
+    start_seconds: list[float] = field(default_factory=list)
     megabytes: float = 0
     p99_ms: float | None = None
 
@@ -35,70 +37,78 @@ class Entry:
     def rate(self) -> float:
         return statistics.median(self.rates)
 
-    def throughput(self, connections: int, seconds: int) -> float:
-        with self.server.turn():
-            run = closed_loop(self.server.port, self.cases, connections, seconds)
-            send(self.server.connect(), self.cases[0][0])  # waits out the work that wrk left behind
-            self.megabytes = max(self.megabytes, self.server.resident_megabytes())
-        return run.per_second
+    @contextmanager
+    def running(self, batch: int) -> Iterator[Server]:
+        """A new process for each turn: some peers use the CPU while idle, and some hang or crash if frozen."""
+        with self.start(batch) as server:
+            self.start_seconds.append(server.first_answer(self.cases[0][0]))
+            yield server
 
-    def lone_latency(self, seconds: int) -> float:
-        with self.server.turn():
-            return closed_loop(self.server.port, self.cases, 1, seconds).median_ms
+    def throughput(self, server: Server, connections: int, seconds: int) -> float:
+        self.warm(server, connections)
+        return closed_loop(server.port, self.cases, connections, seconds).per_second
+
+    def warm(self, server: Server, connections: int) -> None:
+        """Every request is waited for, so that none is left over for the timed run."""
+        with ThreadPoolExecutor(connections) as pool:
+            answers = pool.map(lambda _: send(server.connect(), self.cases[0][0]), range(2 * connections))
+            if refused := [status for status, _ in answers if status != 200]:
+                raise RuntimeError(f"{self.name} answered {refused}")
+
+    def choose_batch(self, sizes: Sequence[int], connections: int, seconds: int) -> float:
+        """Keeps the size that gives the most, and returns its throughput."""
+        rates = {}
+        for size in sizes:
+            with self.running(size) as server:
+                rates[size] = self.throughput(server, connections, seconds)
+        self.batch = max(rates, key=rates.__getitem__)
+        return rates[self.batch]
+
+    def take_turn(self, connections: int, seconds: int) -> None:
+        with self.running(1) as server:  # a lone request is quickest with batching off
+            self.warm(server, 1)
+            self.lone_ms.append(closed_loop(server.port, self.cases, 1, 1).median_ms)
+        with self.running(self.batch) as server:
+            self.rates.append(self.throughput(server, connections, seconds))
+            self.megabytes = max(self.megabytes, server.resident_megabytes())
 
 
-def _entered(stack: ExitStack, name: str, server: Server, cases: list[Case], batch: int = 1) -> Entry:
-    with stack.enter_context(server).turn():
-        return Entry(name, server, cases, server.first_answer(cases[0][0]), batch)
+def _ours(load: Workload, name: str, *options: str) -> Entry:
+    path = f"/v1/models/{load.model.stem}/predict"
+    cases: list[Case] = [(Request(path, body), answer) for body, answer in load.bodies]
+    return Entry(name, lambda _: start_cnnserve(load.model, *options), cases)
 
 
-def _ours(stack: ExitStack, load: Workload, name: str, *options: str) -> Entry:
-    cases: list[Case] = [
-        (Request(f"/v1/models/{load.model.stem}/predict", body), answer) for body, answer in load.bodies
-    ]
-    return _entered(stack, name, start_cnnserve(load.model, *options), cases)
-
-
-def _peer(stack: ExitStack, load: Workload, peer: Peer, batch: int, int8: bool = False) -> Entry:
-    python, port, model = peer.python(), free_port(), int8_path(load.model) if int8 else load.model
-    settings = {"PEER_WORKLOAD": load.name, "PEER_PORT": str(port), "PEER_BATCH": str(batch), "PEER_MODEL": str(model)}
+def _peer(load: Workload, peer: Peer, batch: int = 1, int8: bool = False) -> Entry:
+    command = [peer.python(), PEERS_FOLDER / f"with_{peer.name.lower()}.py"]
+    settings = {"PEER_WORKLOAD": load.name, "PEER_MODEL": str(int8_path(load.model) if int8 else load.model)}
     settings["LD_LIBRARY_PATH"] = f"{sys.base_prefix}/lib"  # Triton's Python back end links to libpython
-    server = Server([python, PEERS_FOLDER / f"with_{peer.name.lower()}.py"], port, settings, [SERVER_CPU])
+
+    def start(size: int) -> Server:
+        port = free_port()
+        return Server(command, port, settings | {"PEER_PORT": str(port), "PEER_BATCH": str(size)}, [SERVER_CPU])
+
     cases: list[Case] = [(peer.request(body, load.name == "signal"), answer) for body, answer in load.bodies]
-    return _entered(stack, peer.name + (", int8" if int8 else ""), server, cases, batch)
-
-
-def _at_its_best(stack: ExitStack, load: Workload, peer: Peer, seconds: int) -> tuple[float, Entry, Entry]:
-    """Its throughput, the setting that gave it, and the setting without batching, which has the lower latency."""
-    sizes = (1, 32 if load.name in ("digit", "signal") else 4)[: 1 + peer.batches]
-    entries = [_peer(stack, load, peer, batch) for batch in sizes]
-    rates = [entry.throughput(load.connections, seconds) for entry in entries]
-    return max(rates), entries[rates.index(max(rates))], entries[0]
+    return Entry(peer.name + (", int8" if int8 else ""), start, cases, batch)
 
 
 def compare(load: Workload, peers: list[Peer], rounds: int, seconds: int) -> list[Entry]:
-    with ExitStack() as stack:
-        trials = sorted(
-            ((*_at_its_best(stack, load, peer, seconds), peer) for peer in peers), key=lambda each: -each[0]
-        )
-        pairs = [(ours := _ours(stack, load, "cnnserve"), ours)] + [
-            (best, unbatched) for _, best, unbatched, _ in trials
-        ]
-        if int8_path(load.model).exists():
-            extra = [_peer(stack, load, peer, best.batch, int8=True) for _, best, _, peer in trials[:_PEERS_GIVEN_INT8]]
-            pairs += [
-                (each, each) for each in (_ours(stack, load, "cnnserve, float32", "--precision", "float32"), *extra)
-            ]
-        for _ in range(rounds):
-            for entry, unbatched in pairs:
-                entry.rates.append(entry.throughput(load.connections, seconds))
-                entry.lone_ms.append(unbatched.lone_latency(1))
-        entries = [entry for entry, _ in pairs]
-        half = best_peer(entries).rate / 2
-        for entry in (each for each in entries if each.rate > half):
-            with entry.server.turn():
-                entry.p99_ms = fixed_rate(entry.server.port, entry.cases, half, seconds)[1]
-        return entries
+    sizes = 1, 32 if load.name in ("digit", "signal") else 4
+    trials = [(_peer(load, peer), peer) for peer in peers]
+    trials.sort(key=lambda trial: -trial[0].choose_batch(sizes[: 1 + trial[1].batches], load.connections, seconds))
+    entries = [_ours(load, "cnnserve"), *(entry for entry, _ in trials)]
+    if int8_path(load.model).exists():
+        entries.append(_ours(load, "cnnserve, float32", "--precision", "float32"))
+        entries += [_peer(load, peer, entry.batch, int8=True) for entry, peer in trials[:_PEERS_GIVEN_INT8]]
+    for _ in range(rounds):
+        for entry in entries:
+            entry.take_turn(load.connections, seconds)
+    half = best_peer(entries).rate / 2
+    for entry in (each for each in entries if each.rate > half):
+        with entry.running(entry.batch) as server:
+            entry.warm(server, load.connections)
+            entry.p99_ms = fixed_rate(server.port, entry.cases, half, seconds)[1]
+    return entries
 
 
 def best_peer(entries: list[Entry]) -> Entry:
@@ -117,7 +127,8 @@ def _report(name: str, entries: list[Entry]) -> None:
             f"{number(each.rate)} ({spread})",
         ]
         cells += [f"{each.rate / best_peer(entries).rate:.2f}", number(statistics.median(each.lone_ms))]
-        cells += [number(each.p99_ms) if each.p99_ms else "-", f"{each.start_seconds:.1f}", f"{each.megabytes:.0f}"]
+        cells += [number(each.p99_ms) if each.p99_ms else "-", f"{statistics.median(each.start_seconds):.1f}"]
+        cells += [f"{each.megabytes:.0f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

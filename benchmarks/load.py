@@ -33,7 +33,7 @@ def on_the_wire(request: Request) -> bytes:
 
 
 def closed_loop(port: int, cases: Sequence[Case], connections: int, seconds: int) -> Run:
-    """Fails on any wrong answer."""
+    """Fails on any wrong answer, and on none."""
     with tempfile.NamedTemporaryFile() as file:
         for request, answer in cases:
             wire = on_the_wire(request)
@@ -43,7 +43,7 @@ def closed_loop(port: int, cases: Sequence[Case], connections: int, seconds: int
         script = ["-s", str(Path(__file__).with_name("rotate.lua")), f"http://127.0.0.1:{port}", "--", file.name]
         output = subprocess.check_output(["taskset", "-c", str(LOAD_CPU), "wrk", *shape, *script], text=True)
     right, wrong, _, duration, median = map(float, output.splitlines()[-1].split())
-    if wrong:
+    if wrong or not right:
         raise RuntimeError(f"{wrong:.0f} answers were wrong, and {right:.0f} right")
     return Run(int(right), right / duration, median)
 

@@ -1,4 +1,4 @@
-"""A server under test: pinned to cores, paused between its turns, and stopped with all its children."""
+"""A server under test: pinned to cores, and stopped with all its children."""
 
 import http.client
 import os
@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -63,29 +63,16 @@ class Server:
     def resident_megabytes(self) -> float:
         return sum(each.memory_info().rss for each in self.family()) / 1e6
 
-    def signal(self, number: signal.Signals) -> None:
-        for each in self.family():  # some peers put children in process groups of their own
-            with suppress(psutil.NoSuchProcess):
-                each.send_signal(number)
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Some peers use the CPU while idle, so each is frozen outside its turn."""
-        self.signal(signal.SIGCONT)
-        yield
-        self.signal(signal.SIGSTOP)
-
     def __enter__(self) -> "Server":
         return self
 
     def __exit__(self, *_: object) -> None:
         family = self.family()
-        self.signal(signal.SIGCONT)
         self.process.terminate()
         psutil.wait_procs(family[:1], timeout=1)
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        for each in family:
+        for each in family:  # some peers put children in process groups of their own
             with suppress(psutil.NoSuchProcess):
                 each.kill()
         self.process.wait()
