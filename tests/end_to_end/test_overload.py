@@ -17,10 +17,10 @@ def models(tmp_path_factory):
     return put(folder / "heavy.onnx", heavy_model()).parent
 
 
-def begin(server, model, body, claimed=None, headers=""):
+def begin(server, model, body, claimed=None, headers="", action="predict"):
     caller = socket.create_connection(("127.0.0.1", server.port), timeout=30)
     headers += f"Host: x\r\nContent-Length: {claimed or len(body)}\r\n"
-    head = f"POST /v1/models/{model}/predict HTTP/1.1\r\n{headers}\r\n"
+    head = f"POST /v1/models/{model}/{action} HTTP/1.1\r\n{headers}\r\n"
     caller.sendall(head.encode() + body)
     return caller
 
@@ -105,3 +105,21 @@ def test_refused_uploads_leave_nothing_behind(models):
             assert server.predict("light", corrupt, "explain").status_code == 422
             assert server.client.post("/v2/models/light/infer", content=corrupt).status_code == 400
         assert server.peak_megabytes() - before < 250  # keeping any 15 would take 300
+
+
+@pytest.mark.parametrize("stays", [True, False], ids=["answered", "abandoned"])
+@pytest.mark.parametrize("action", ["predict", "explain"])
+def test_a_removed_model_is_freed(tmp_path, action, stays):
+    put(tmp_path / "light.onnx", model_bytes())
+    put(tmp_path / "heavy.onnx", heavy_model())
+    with Server(tmp_path) as server:
+        threads = server.family()[0].num_threads
+        if stays:
+            assert server.predict("heavy", DIGIT, action).status_code == 200
+        else:
+            with begin(server, "heavy", many(1000 if action == "predict" else 8), headers=MULTIPART, action=action):
+                eventually(lambda: server.metric("batch_size_sum", model="heavy"))
+            eventually(lambda: server.metric("requests_total", model="heavy", code="499"))
+        before = threads()
+        (tmp_path / "heavy.onnx").unlink()
+        eventually(lambda: threads() < before, 10)  # a model's threads end only when nothing holds it

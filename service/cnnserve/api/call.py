@@ -106,6 +106,7 @@ class Call:
             self._admission.requests[self.model] -= 1
         if self._watcher:
             self._watcher.cancel()
+            self._watcher = None  # its traceback leads back here, and that cycle would keep a replaced model alive
         self.body = b""
 
     def abort(self, error: CnnserveError) -> None:

@@ -10,7 +10,7 @@ from cnnserve.api.call import Call
 from cnnserve.api.multipart import read_multipart
 from cnnserve.api.statuses import Reply
 from cnnserve.card import Floats, InputSpec
-from cnnserve.errors import BadRequestError, TooLargeError
+from cnnserve.errors import BadRequestError, CallerLeftError, TooLargeError
 from cnnserve.explain.explanation import explain
 from cnnserve.explain.picture import as_json, as_png
 from cnnserve.inputs.items import Inputs, prepared_items, split_file, split_files
@@ -85,7 +85,7 @@ async def _explain(options: Options, wanted: str | None, window: int | None, cal
 
     def run(tensor: Floats) -> Floats:
         if call.aborted:
-            raise call.aborted
+            raise CallerLeftError("the caller hung up")  # a new one: the call's own would form a cycle with this frame
         return asyncio.run_coroutine_threadsafe(predictor.run(tensor), loop).result()[0]
 
     # One at a time, through the model's own queue: predictions get a turn between any two of its batches.
