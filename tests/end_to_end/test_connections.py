@@ -4,6 +4,7 @@ import http.client
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -88,3 +89,11 @@ def test_every_answer_is_counted_before_it_leaves_any_worker():
             list(pool.map(call, range(16)))
             for name in ("requests_total", "request_duration_seconds_count", "predictions_total", "confidence_count"):
                 assert server.metric(name, model="mnist") == sent
+
+
+def test_a_connection_outlives_a_refused_upload(server):
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=20)) as caller:
+        for model, status, said in [("absent", 404, b"no model"), ("mnist", 200, b'"label":"7"')] * 2:
+            caller.request("POST", f"/v1/models/{model}/predict", DIGIT + bytes(20_000_000))
+            response = caller.getresponse()
+            assert (response.status, said in response.read(), response.will_close) == (status, True, False)

@@ -25,6 +25,7 @@ from cnnserve.settings import Settings
 _SMALL_BODY = 2**17  # bodies up to this are bounded by their count alone, so large uploads cannot shut them out
 _SLOWEST_UPLOAD = 8 * 1024  # bytes a second
 _INFLATE_STEP = 2**20
+_MOST_JOINED_ON_LOOP = 2**23  # a few milliseconds of copying
 
 
 class Admission:
@@ -140,7 +141,7 @@ class Call:
         async for piece in self._pieces(first):
             pieces.append(piece)
             self._hold(size := size + len(piece))
-        return b"".join(pieces)
+        return await _joined(pieces)
 
     async def _read_compressed(self, first: Message) -> bytes:
         encoding = self.headers[b"content-encoding"].lower()
@@ -168,7 +169,7 @@ class Call:
         if not inflater.eof:
             raise BadRequestError("the compressed body is truncated")
         self._hold(size + len(pieces[-1]))
-        return b"".join(pieces)
+        return await _joined(pieces)
 
     def _hold(self, size: int) -> None:
         require_within(size, self._admission.settings.max_body_bytes, "bytes", "max_body_bytes")
@@ -176,3 +177,9 @@ class Call:
             self._admission.require_room(self.model, size - self._held)
             self._admission.held_bytes += size - self._held
             self._held = size
+
+
+async def _joined(pieces: list[bytes]) -> bytes:
+    if sum(map(len, pieces)) <= _MOST_JOINED_ON_LOOP:
+        return b"".join(pieces)
+    return await asyncio.to_thread(b"".join, pieces)  # a large join releases the interpreter lock

@@ -25,6 +25,18 @@ class Connection(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
+    def on_body(self, body: bytes) -> None:
+        if not self.cycle.response_complete:
+            HttpToolsProtocol.on_body(self, body)
+        elif not self.flow.read_paused:
+            # A refused upload is thrown away one read a turn. libuv would make 32, and fifty such stall the loop.
+            self.flow.pause_reading()
+            self.loop.call_soon(self._read_on)
+
+    def _read_on(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+
     def on_response_complete(self) -> None:
         self._answered_at = monotonic()
         if self.pipeline:
