@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.chart import write_chart
-from benchmarks.contenders import PEERS, PEERS_FOLDER, WORK, Peer, Request
+from benchmarks.contenders import PEERS, PEERS_FOLDER, WORK, Peer, post
 from benchmarks.load import Case, closed_loop, fixed_rate
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import NAMES, Workload, workload
@@ -38,44 +38,36 @@ class Entry:
         return statistics.median(self.rates)
 
     @contextmanager
-    def running(self, batch: int) -> Iterator[Server]:
-        """A new process for each turn: some peers use the CPU while idle, and some hang or crash if frozen."""
+    def running(self, batch: int, connections: int) -> Iterator[Server]:
+        """A new, warmed process for each turn: some peers use the CPU while idle, and some hang or crash if frozen."""
+        request = self.cases[0][0]
         with self.start(batch) as server:
-            self.start_seconds.append(server.first_answer(self.cases[0][0]))
-            yield server
-
-    def throughput(self, server: Server, connections: int, seconds: int) -> float:
-        self.warm(server, connections)
-        return closed_loop(server.port, self.cases, connections, seconds).per_second
-
-    def warm(self, server: Server, connections: int) -> None:
-        """Every request is waited for, so that none is left over for the timed run."""
-        with ThreadPoolExecutor(connections) as pool:
-            answers = pool.map(lambda _: send(server.connect(), self.cases[0][0]), range(2 * connections))
+            self.start_seconds.append(server.first_answer(request))
+            with ThreadPoolExecutor(connections) as pool:  # unlike wrk, it leaves no work over for the timed run
+                answers = list(pool.map(lambda _: send(server.connect(), request), range(2 * connections)))
             if refused := [status for status, _ in answers if status != 200]:
                 raise RuntimeError(f"{self.name} answered {refused}")
+            yield server
 
     def choose_batch(self, sizes: Sequence[int], connections: int, seconds: int) -> float:
         """Keeps the size that gives the most, and returns its throughput."""
         rates = {}
         for size in sizes:
-            with self.running(size) as server:
-                rates[size] = self.throughput(server, connections, seconds)
+            with self.running(size, connections) as server:
+                rates[size] = closed_loop(server.port, self.cases, connections, seconds).per_second
         self.batch = max(rates, key=rates.__getitem__)
         return rates[self.batch]
 
     def take_turn(self, connections: int, seconds: int) -> None:
-        with self.running(1) as server:  # a lone request is quickest with batching off
-            self.warm(server, 1)
+        with self.running(batch=1, connections=1) as server:  # a lone request is quickest with batching off
             self.lone_ms.append(closed_loop(server.port, self.cases, 1, 1).median_ms)
-        with self.running(self.batch) as server:
-            self.rates.append(self.throughput(server, connections, seconds))
+        with self.running(self.batch, connections) as server:
+            self.rates.append(closed_loop(server.port, self.cases, connections, seconds).per_second)
             self.megabytes = max(self.megabytes, server.resident_megabytes())
 
 
 def _ours(load: Workload, name: str, *options: str) -> Entry:
-    path = f"/v1/models/{load.model.stem}/predict"
-    cases: list[Case] = [(Request(path, body), answer) for body, answer in load.bodies]
+    cases: list[Case] = [(post(load.model.stem, body), answer) for body, answer in load.bodies]
     return Entry(name, lambda _: start_cnnserve(load.model, *options), cases)
 
 
@@ -94,19 +86,19 @@ def _peer(load: Workload, peer: Peer, batch: int = 1, int8: bool = False) -> Ent
 
 def compare(load: Workload, peers: list[Peer], rounds: int, seconds: int) -> list[Entry]:
     sizes = 1, 32 if load.name in ("digit", "signal") else 4
-    trials = [(_peer(load, peer), peer) for peer in peers]
-    trials.sort(key=lambda trial: -trial[0].choose_batch(sizes[: 1 + trial[1].batches], load.connections, seconds))
-    entries = [_ours(load, "cnnserve"), *(entry for entry, _ in trials)]
+    tried = {peer: _peer(load, peer) for peer in peers}
+    rates = {peer: tried[peer].choose_batch(sizes[: 1 + peer.batches], load.connections, seconds) for peer in peers}
+    ranked = sorted(peers, key=lambda peer: -rates[peer])
+    entries = [_ours(load, "cnnserve"), *(tried[peer] for peer in ranked)]
     if int8_path(load.model).exists():
         entries.append(_ours(load, "cnnserve, float32", "--precision", "float32"))
-        entries += [_peer(load, peer, entry.batch, int8=True) for entry, peer in trials[:_PEERS_GIVEN_INT8]]
+        entries += [_peer(load, peer, tried[peer].batch, int8=True) for peer in ranked[:_PEERS_GIVEN_INT8]]
     for _ in range(rounds):
         for entry in entries:
             entry.take_turn(load.connections, seconds)
     half = best_peer(entries).rate / 2
     for entry in (each for each in entries if each.rate > half):
-        with entry.running(entry.batch) as server:
-            entry.warm(server, load.connections)
+        with entry.running(entry.batch, load.connections) as server:
             entry.p99_ms = fixed_rate(server.port, entry.cases, half, seconds)[1]
     return entries
 

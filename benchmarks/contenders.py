@@ -39,6 +39,10 @@ class Peer:
         return folder / "bin/python"
 
 
+def post(model: str, body: bytes, query: str = "", action: str = "predict") -> Request:
+    return Request(f"/v1/models/{model}/{action}{query}", body)
+
+
 def as_json(path: str, content: object) -> Request:
     return Request(path, json.dumps(content, separators=(",", ":")).encode(), _JSON)
 

@@ -18,7 +18,7 @@ import simdjson
 import simplejpeg
 from PIL import Image
 
-from benchmarks.contenders import Request
+from benchmarks.contenders import post
 from benchmarks.load import closed_loop
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, start_cnnserve
 from benchmarks.workloads import NAMES, Workload, workload
@@ -57,7 +57,7 @@ def _rounds(load: Workload) -> Iterator[list[float]]:
     """Seconds a request: cnnserve's, then those of HTTP, decoding and the network."""
     model, decode = open_model(str(load.model), Placement()), _DECODERS[load.name]
     batch = reference_inputs(0, min(model.batch_rows, load.connections), model.require_card().input.shape)
-    cases = [(Request(f"/v1/models/{load.model.stem}/predict", body), None) for body, _ in load.bodies]
+    cases = [(post(load.model.stem, body), None) for body, _ in load.bodies]
     port = free_port()
     with ExitStack() as stack:
         ours = stack.enter_context(start_cnnserve(load.model))

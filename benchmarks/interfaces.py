@@ -20,7 +20,7 @@ import httpx
 import numpy as np
 from PIL import Image
 
-from benchmarks.contenders import PEERS_FOLDER, Request, as_binary_tensor, as_json
+from benchmarks.contenders import PEERS_FOLDER, Request, as_binary_tensor, as_json, post
 from benchmarks.load import closed_loop
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos
@@ -42,10 +42,6 @@ classify = Classifier()
 for path in sorted(pathlib.Path(sys.argv[1]).glob("*/*")):
     print(path, classify([from_file(path.read_bytes())])[0])
 """
-
-
-def post(model: str, body: bytes, query: str = "", action: str = "predict") -> Request:
-    return Request(f"/v1/models/{model}/{action}{query}", body)
 
 
 def multipart(model: str, files: list[bytes]) -> Request:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contenders import Request, as_binary_tensor
-from benchmarks.interfaces import multipart, post
+from benchmarks.contenders import Request, as_binary_tensor, post
+from benchmarks.interfaces import multipart
 from benchmarks.load import closed_loop, fixed_rate
 from benchmarks.processes import LOAD_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos, signals
