@@ -244,3 +244,7 @@ def test_public_orientation_examples_agree(data):
     )
     assert len(others) == 7
     assert all(np.abs(each - first).mean() < 2 for each in others)
+
+
+def test_the_heic_decoder_is_past_its_known_flaws():
+    assert tuple(map(int, pillow_heif.libheif_version().split("."))) >= (1, 23, 7)

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -15,7 +15,7 @@ from cnnserve.inputs.colour import to_eight_bit, to_srgb
 from cnnserve.inputs.jpeg import decode_jpeg
 from cnnserve.limits import require_within
 
-pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 Image.MAX_IMAGE_PIXELS = None  # our own limit counts pixels as decoded
 warnings.filterwarnings("ignore", module=r"PIL\.")  # remarks on callers' metadata have no place in the log
 
