@@ -25,7 +25,7 @@ from benchmarks.load import closed_loop
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos
 from cnnserve.inputs.options import DEFAULT_OPTIONS
-from cnnserve.inputs.recordings import read_recording
+from cnnserve.inputs.signal.recordings import read_recording
 from cnnserve.runtime.model import bundled_names, int8_path, open_model
 from cnnserve.runtime.session import Placement
 from cnnserve_training.data.dataset import DataOptions

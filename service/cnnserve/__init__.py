@@ -1,6 +1,39 @@
-"""Serve CNN classifiers from ONNX files that describe themselves."""
+"""CNN classifiers in ONNX files that describe themselves: call them from Python, or serve them over HTTP.
 
-import os
+model = cnnserve.load("insects.onnx")
+model.predict("bee.jpg").label
+"""
 
-# ONNX Runtime reads this once, as it loads, so it is set before any module here can import it.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cnnserve.errors import CnnserveError
+
+if TYPE_CHECKING:
+    from cnnserve.answers.result import Prediction, Result, Window
+    from cnnserve.classifier import Classifier, load
+    from cnnserve.explain.explanation import Explanation
+    from cnnserve.http.app import create_app
+else:
+
+    def __getattr__(name: str) -> object:
+        """Names are imported on first use, so that --help is instant and a batch job loads no web framework."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cnnserve' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = ["Classifier", "CnnserveError", "Explanation", "Prediction", "Result", "Window", "create_app", "load"]
+
+_HOMES = {
+    "Classifier": "cnnserve.classifier",
+    "Explanation": "cnnserve.explain.explanation",
+    "Prediction": "cnnserve.answers.result",
+    "Result": "cnnserve.answers.result",
+    "Window": "cnnserve.answers.result",
+    "create_app": "cnnserve.http.app",
+    "load": "cnnserve.classifier",
+}

@@ -1,6 +1,6 @@
 import sys
 
-from cnnserve.cli import main
+from cnnserve.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -2,7 +2,7 @@
 
 import json
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,11 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class _Standardised(Strict):
+class _Input(Strict):
+    rows_are_events: ClassVar[bool] = False  # each row has a class of its own, and is not one view of the input's
+
+
+class _Standardised(_Input):
     channels: PositiveInt
     mean: tuple[float, ...]
     std: tuple[PositiveFloat, ...]
@@ -79,8 +83,10 @@ class SignalInput(_Standardised):
         return self.channels, self.length
 
 
-class BeatInput(Strict):
+class BeatInput(_Input):
     """One window for each heartbeat of a single-lead ECG. `inputs.beats` defines the channels."""
+
+    rows_are_events: ClassVar[bool] = True
 
     kind: Literal["beats"]
     sample_rate: Annotated[float, Field(ge=100)]

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
 
 
 class CnnserveError(Exception):
+    """Its message names the cause, and what to do about it."""
+
     code = "internal"
 
 
@@ -77,8 +79,8 @@ class NotReadyError(CnnserveError):
 
 
 def about(subject: str, error: CnnserveError) -> CnnserveError:
-    """The same error, naming the item or file that it is about."""
-    return type(error)(f"{subject}: {error}")
+    """The same error, naming the item or file that it is about, if that has a name."""
+    return type(error)(f"{subject}: {error}" if subject else str(error))
 
 
 def describe_invalid(error: "ValidationError") -> str:

@@ -5,6 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 _logger = logging.getLogger("cnnserve")
+_logger.addHandler(logging.NullHandler())  # in someone else's program, nothing shows unless they set up logging
 
 
 class JsonFormatter(logging.Formatter):

@@ -2,49 +2,65 @@
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from cnnserve.limits import Limits
+from cnnserve.errors import UsageError
+from cnnserve.limits import DEFAULT_LIMITS, Limits
+
+Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["auto", "float32"]
 
 _PACKAGE = Path(__file__).parent
 # In a wheel the bundled models lie inside the package; in a checkout, at its root.
 BUNDLED_MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1] / "models"
-_LIMITS = Limits()
 
 
-def _option(default: Any, explanation: str, **argument: Any) -> Any:
-    return field(default=default, metadata={"help": explanation, **argument})
+def _option(default: Any, description: str, least: float | None = None) -> Any:
+    """The metadata has pydantic's names, so that it can check what a program passes."""
+    return field(default=default, metadata={"description": description, "ge": least})
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class AppSettings:
+    """Those that also hold where the app runs inside someone else's server."""
+
     models: Path = BUNDLED_MODELS
-    host: str = _option("127.0.0.1", "address to listen on")
-    port: int = _option(8000, "port to listen on; 0 takes a free one", least=0)
-    workers: int | None = _option(None, "processes (default: one for each CPU of the quota, up to 16; one on CUDA)")
-    device: str = _option("auto", "where models run", choices=("auto", "cpu", "cuda"))
-    precision: str = _option("auto", "auto serves a model's int8 file on the CPU", choices=("auto", "float32"))
+    device: Device = _option("auto", "where models run")
+    precision: Precision = _option("auto", "auto serves a model's int8 file on the CPU")
     api_key: str | None = _option(None, "key that callers must send")
     admin_key: str | None = _option(None, "key that turns on loading and unloading over /v2")
     cors_origins: str | None = _option(None, "origins, with commas between, whose pages may call the server")
-    root_path: str | None = _option(None, "path prefix that a proxy strips")
-    tls_cert: Path | None = _option(None, "certificate chain (PEM) to serve HTTPS with")
-    tls_key: Path | None = _option(None, "its private key (PEM)")
     access_log: bool = _option(False, "log every request, not only failures")
     traces_endpoint: str | None = _option(None, "OTLP/HTTP address to send OpenTelemetry traces to")
-    max_body_bytes: int = _option(_LIMITS.max_body_bytes, "largest request body, after inflating")
-    max_pixels: int = _option(_LIMITS.max_pixels, "largest image, as decoded")
-    max_items: int = _option(_LIMITS.max_items, "most inputs in a request")
-    max_samples: int = _option(_LIMITS.max_samples, "most samples in a signal, after resampling")
-    max_windows: int = _option(_LIMITS.max_windows, "most windows or beats in a request")
-    max_requests: int = _option(256, "most requests in flight for each model, in each worker")
-    max_bytes_in_flight: int = _option(256 * 2**20, "most bytes of large bodies held by each worker")
-    upload_seconds: int = _option(30, "how long an upload may stall")
-    # Longer than proxies' 60 s, so that it is never this side that closes under a request.
-    idle_seconds: int = _option(75, "how long a connection may go without sending a request's whole headers")
-    drain_seconds: int = _option(2, "how long to go on serving after SIGTERM, with readiness failing", least=0)
-    poll_seconds: float = _option(1.0, "how often to look for changed models", least=0.01)
+    max_body_bytes: int = _option(DEFAULT_LIMITS.max_body_bytes, "largest request body, after inflating", 1)
+    max_pixels: int = _option(DEFAULT_LIMITS.max_pixels, "largest image, as decoded", 1)
+    max_items: int = _option(DEFAULT_LIMITS.max_items, "most inputs in a request", 1)
+    max_samples: int = _option(DEFAULT_LIMITS.max_samples, "most samples in a signal, after resampling", 1)
+    max_windows: int = _option(DEFAULT_LIMITS.max_windows, "most windows or beats in a request", 1)
+    max_requests: int = _option(256, "most requests in flight for each model, in each worker", 1)
+    max_bytes_in_flight: int = _option(256 * 2**20, "most bytes of large bodies held by each worker", 1)
+    upload_seconds: int = _option(30, "how long an upload may stall", 1)
+    poll_seconds: float = _option(1.0, "how often to look for changed models", 0.01)
+
+    def __post_init__(self) -> None:
+        if "" in (self.api_key, self.admin_key):  # a secret that failed to mount must not leave the door open
+            raise UsageError("a key is set but empty: give it a value, or unset it")
+        if self.admin_key and self.admin_key == self.api_key:
+            raise UsageError("the admin key must differ from the API key")
 
     @property
     def limits(self) -> Limits:
         return Limits(**{limit.name: getattr(self, limit.name) for limit in fields(Limits)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(AppSettings):
+    host: str = _option("127.0.0.1", "address to listen on")
+    port: int = _option(8000, "port to listen on; 0 takes a free one", 0)
+    workers: int | None = _option(None, "processes (default: one for each CPU of the quota, up to 16; one on CUDA)", 1)
+    root_path: str | None = _option(None, "path prefix that a proxy strips")
+    tls_cert: Path | None = _option(None, "certificate chain (PEM) to serve HTTPS with")
+    tls_key: Path | None = _option(None, "its private key (PEM)")
+    # Longer than proxies' 60 s, so that it is never this side that closes under a request.
+    idle_seconds: int = _option(75, "how long a connection may go without sending a request's whole headers", 1)
+    drain_seconds: int = _option(2, "how long to go on serving after SIGTERM, with readiness failing", 0)

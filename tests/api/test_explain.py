@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cnnserve.api.schemas import Explanation
+from cnnserve.http.schemas import Explanation
 from cnnserve.explain.explanation import explain
 from cnnserve.inputs.normalize import normalize
 from cnnserve.runtime.model import open_model

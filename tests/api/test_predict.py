@@ -10,7 +10,7 @@ import psutil
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from cnnserve.api.schemas import Answer
+from cnnserve.http.schemas import Answer
 from tests.inputs.test_images import png, save
 from tests.support.server import DIGIT, ECG, SIGNAL, Server
 from tests.support.signal_files import npy

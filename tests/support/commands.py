@@ -5,7 +5,7 @@ import io
 import json
 from dataclasses import dataclass
 
-from cnnserve.cli import main
+from cnnserve.cli.main import main
 
 
 @dataclass

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from cnnserve.inputs.recordings import read_recording
+from cnnserve.inputs.signal.recordings import read_recording
 from cnnserve_training.data.heartbeats import CLASSES, read_beats
 
 _TOLERANCE_SECONDS = 0.15  # AAMI EC57's

@@ -1,57 +1,52 @@
-"""One input's answer, heat map and feature maps."""
-
-from dataclasses import dataclass
-from typing import Any
+"""A result, with the reasons for it."""
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
+from cnnserve.answers.result import Fields, Prediction, Result
 from cnnserve.card import Floats
-from cnnserve.errors import BadRequestError
-from cnnserve.explain.feature_maps import LayerMaps, feature_maps
-from cnnserve.explain.occlusion import Run, occlusion_heat
-from cnnserve.inputs.normalize import normalize
-from cnnserve.inputs.prepared import Prepared
-from cnnserve.runtime.model import Model
-from cnnserve.runtime.scores import Result, Scores, logits_of
-
-_MOST_TRACES, _MOST_POINTS = 4, 30_000
+from cnnserve.explain.feature_maps import LayerMaps
+from cnnserve.explain.picture import Viewable, data_url, explanation_png, feature_strip
 
 
-@dataclass(frozen=True)
-class Explanation:
-    result: Result
-    seen: NDArray[Any]  # the explained row, before normalising
-    heat: Floats
-    layers: list[LayerMaps]
+class Explanation(Result):
+    __slots__ = ("feature_maps", "heat", "input")
 
+    def __init__(self, fields: Fields, seen: Viewable, heat: Floats, feature_maps: list[LayerMaps]) -> None:
+        super().__init__(fields)
+        self.input = seen  # what the model saw: a picture, or samples by channel
+        self.heat = heat  # 0 to 1 at each of its pixels or samples
+        self.feature_maps = feature_maps
 
-def explain(model: Model, run: Run, prepared: Prepared, top_k: int, window: int | None) -> Explanation:
-    """Of a long signal, one window is explained: by default the one most sure of the overall answer."""
-    card = model.require_card()
-    scores = Scores([logits_of(model, prepared.rows, run)], card)
-    result = scores.result(prepared, 0, top_k)
-    if window is None:
-        window, target = int(scores.probabilities[:, result["index"]].argmax()), result["index"]
-    elif window < len(prepared.rows):
-        target = int(scores.probabilities[window].argmax())
-    else:
-        raise BadRequestError(f"there is no window {window}: the input has {len(prepared.rows)}, counted from 0")
-    share = scores.probabilities[window, target] if prepared.spans else result["probability"]
-    explained = {"label": card.labels[target], "index": target, "probability": round(float(share), 6)}
-    seen = np.asarray(prepared.rows[window : window + 1])
-    row = normalize(card.input, seen)[0]
-    heat = occlusion_heat(row, target, run, model.row_seconds, model.batch_rows)
-    if prepared.spans and prepared.whole is not None:
-        result["overview"] = {"samples": prepared.spans.samples, "traces": _thinned(prepared.whole[:_MOST_TRACES])}
-    return Explanation(result | {"explained": explained, "window": window}, seen[0], heat, feature_maps(model, row))
+    @property
+    def explained(self) -> Prediction:
+        """The class that `heat` is about."""
+        return Prediction(**self.fields["explained"])
 
+    @property
+    def window(self) -> int:
+        """Which of `windows` is explained; 0 for a picture."""
+        return int(self.fields["window"])
 
-def _thinned(traces: Floats) -> list[list[float]]:
-    """For plotting: the lowest and highest value of each short stretch, so that no spike is lost."""
-    if traces.shape[1] > _MOST_POINTS:
-        starts = np.linspace(0, traces.shape[1], _MOST_POINTS // 2, endpoint=False).astype(int)
-        extremes = [extreme.reduceat(traces, starts, axis=1) for extreme in (np.minimum, np.maximum)]
-        traces = np.stack(extremes, axis=2).reshape(len(traces), -1)
-    thinned: list[list[float]] = traces.tolist()
-    return thinned
+    def to_dict(self) -> Fields:
+        layers = [
+            {
+                "layer": layer.name,
+                "shape": list(layer.shape),
+                "channels": list(layer.channels),
+                "png": data_url(feature_strip(layer)),
+            }
+            for layer in self.feature_maps
+        ]
+        return super().to_dict() | {
+            "heat": self.heat.astype(np.float64).round(3).tolist(),
+            "input": data_url(self.input) if isinstance(self.input, Image.Image) else self.input.tolist(),
+            "feature_maps": layers,
+        }
+
+    def to_png(self) -> bytes:
+        """The input beside its heat map, above each layer's feature maps."""
+        caption = f"{self.explained.label[:60]}: {self.explained.probability:.1%}"
+        return explanation_png(caption, self.input, self.heat, self.feature_maps)
+
+    _repr_png_ = to_png  # notebooks show this

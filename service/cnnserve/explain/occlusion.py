@@ -1,37 +1,45 @@
 """Hides one patch of the input at a time and sees how much less the model believes its answer."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
 from cnnserve.card import Floats
 
-Run = Callable[[Floats], Floats]
-
 _BUDGET_SECONDS = 1.0
 _STEPS = {1: (8, 63), 2: (4, 13)}  # the fewest and most patches along an axis, by the number of axes
 
 
-def occlusion_heat(row: Floats, target: int, run: Run, row_seconds: float, batch_rows: int) -> Floats:
-    """0 to 1 at each position of `row`, which is normalised and has channels first."""
-    sizes = row.shape[1:]
-    steps = int(np.clip((_BUDGET_SECONDS / row_seconds) ** (1 / len(sizes)), *_STEPS[len(sizes)]))
-    patches = list(itertools.product(*(_spans(size, steps) for size in sizes)))
-    # Each channel's median is the paper behind a digit, a signal's baseline and a photo's usual shade.
-    cover = np.median(row, axis=tuple(range(1, row.ndim)), keepdims=True)
-    whole = _log_odds(run(row[np.newaxis]), target)[0]
-    drops, hidden = np.zeros(sizes), np.zeros(sizes)
-    for first in range(0, len(patches), batch_rows):
-        group = patches[first : first + batch_rows]
-        batch = np.repeat(row[np.newaxis], len(group), axis=0)
-        for copy, patch in zip(batch, group, strict=True):
-            copy[:, *patch] = cover
-        for patch, odds in zip(group, _log_odds(run(batch), target), strict=True):
+class Occlusion:
+    def __init__(self, row: Floats, row_seconds: float) -> None:
+        """`row` is normalised, with channels first. It gets as many patches as the network can run in the budget."""
+        self._row, self._sizes = row, row.shape[1:]
+        axes = len(self._sizes)
+        steps = int(np.clip((_BUDGET_SECONDS / row_seconds) ** (1 / axes), *_STEPS[axes]))
+        self._patches = list(itertools.product(*(_spans(size, steps) for size in self._sizes)))
+        # Each channel's median is the paper behind a digit, a signal's baseline and a photo's usual shade.
+        self._cover = np.median(row, axis=tuple(range(1, row.ndim)), keepdims=True)
+
+    def trials(self, batch_rows: int) -> Iterator[Floats]:
+        """Batches for the network: the row as it is, and then with each patch hidden."""
+        yield self._row[np.newaxis]
+        for first in range(0, len(self._patches), batch_rows):
+            patches = self._patches[first : first + batch_rows]
+            batch = np.repeat(self._row[np.newaxis], len(patches), axis=0)
+            for copy, patch in zip(batch, patches, strict=True):
+                copy[:, *patch] = self._cover
+            yield batch
+
+    def heat(self, logits: Floats, target: int) -> Floats:
+        """0 to 1 at each position, from the logits of all the trials."""
+        whole, *with_patch_hidden = _log_odds(logits, target)
+        drops, times_hidden = np.zeros(self._sizes), np.zeros(self._sizes)
+        for patch, odds in zip(self._patches, with_patch_hidden, strict=True):
             drops[patch] += whole - odds
-            hidden[patch] += 1
-    heat = np.nan_to_num(drops / hidden, posinf=0).clip(min=0)
-    return np.asarray(heat / heat.max() if heat.max() > 1e-4 else np.zeros(sizes), np.float32)
+            times_hidden[patch] += 1
+        heat = np.nan_to_num(drops / times_hidden, posinf=0).clip(min=0)
+        return np.asarray(heat / heat.max() if heat.max() > 1e-4 else np.zeros(self._sizes), np.float32)
 
 
 def _spans(size: int, steps: int) -> list[slice]:

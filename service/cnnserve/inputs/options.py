@@ -2,15 +2,17 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, TypedDict
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from cnnserve.card import Strict
 from cnnserve.errors import BadRequestError, describe_invalid
 
 
 class Options(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     top_k: Annotated[int, Field(ge=1, description="How many classes to list in `top`.")] = 5
     sample_rate: Annotated[
         float | None,
@@ -31,6 +33,15 @@ class Options(Strict):
             return Options.model_validate(self.__dict__ | known) if known else self
         except ValidationError as error:
             raise BadRequestError(describe_invalid(error)) from error
+
+
+class OptionKeywords(TypedDict, total=False):
+    """The same options, as keyword arguments."""
+
+    top_k: int
+    sample_rate: float | None
+    hop: int | None
+    column: str | int | None
 
 
 OPTION_NAMES = frozenset(Options.model_fields)

@@ -1,6 +1,6 @@
 """One input after decoding and framing: one or more rows for the network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -44,13 +44,14 @@ class Prepared:
     rows: Rows  # not yet normalised
     spans: Spans | None = None
     sample_rate: float | None = None  # the rate that the signal was taken to have
-    blank: bool = False
     whole: NDArray[Any] | None = None  # a long signal at the model's rate, channels first
+    name: str = ""  # by which an error refers to the input
+    top_k: int = 1
 
     def release(self) -> None:
         """Frees the rows once they are on their way to the network, keeping their count."""
         self.rows, self.whole = np.empty((len(self.rows), 0)), None
 
 
-def joined(inputs: list[Prepared]) -> Rows:
+def all_rows(inputs: Sequence[Prepared]) -> Rows:
     return inputs[0].rows if len(inputs) == 1 else np.concatenate([each.rows[:] for each in inputs])

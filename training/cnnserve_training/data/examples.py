@@ -20,7 +20,7 @@ from cnnserve.inputs.items import prepare_file
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepare import load_signal, prepare
 from cnnserve.inputs.prepared import Prepared
-from cnnserve.inputs.signal import finite_floats
+from cnnserve.inputs.signal.channels import finite_floats
 from cnnserve.limits import Limits
 from cnnserve_training.data.cache import cache_folder
 from cnnserve_training.data.dataset import Integers, Part

@@ -1,0 +1,72 @@
+"""One input's part of a batch's scores, in each form that an interface gives it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnserve.answers.result import Fields, Result
+from cnnserve.answers.scores import DIGITS, Doubles, Ranking, Scores
+from cnnserve.errors import BadInputError, about
+from cnnserve.inputs.prepared import Prepared, Spans
+
+OVERFLOW = "the input's values are so large that the model overflows: check their unit"
+
+
+class Answer:
+    __slots__ = ("prepared", "row", "scores")
+
+    def __init__(self, prepared: Prepared, scores: Scores, first_row: int) -> None:
+        count = len(prepared.rows)
+        if scores.overflowed is not None and scores.overflowed[first_row : first_row + count].any():
+            raise about(prepared.name, BadInputError(OVERFLOW))
+        self.prepared = prepared
+        # A lone row stays in its batch, whose ranking is made once for all. A long signal takes its own rows out.
+        self.scores, self.row = (scores[first_row : first_row + count], 0) if prepared.spans else (scores, first_row)
+
+    def result(self) -> Result:
+        prepared = self.prepared
+        if prepared.spans:
+            fields = self._summary(self.scores.by_input([0]).ranked(prepared.top_k))
+        else:
+            fields = self._summary(self.scores.ranked(prepared.top_k))
+        if prepared.sample_rate:
+            fields["sample_rate"] = prepared.sample_rate
+        if prepared.spans:
+            fields["windows"] = self._windows(prepared.spans)
+        return Result(fields)
+
+    def probabilities(self) -> Doubles:
+        """Of every class, in the card's order."""
+        verdicts = self.scores.by_input([0]) if self.prepared.spans else self.scores.by_row()
+        return np.asarray(verdicts.probabilities[self.row])
+
+    def label(self) -> str:
+        return self.scores.card.labels[self.probabilities().argmax()]
+
+    def logits(self) -> NDArray[Any]:
+        """For a long signal, logits that give its mean probabilities."""
+        if not self.prepared.spans:
+            return np.asarray(self.scores.logits[self.row])
+        logarithms = np.log(self.probabilities().clip(min=1e-30))
+        return np.asarray(logarithms * self.scores.card.calibration.temperature, np.float32)
+
+    def _summary(self, ranking: Ranking) -> Fields:
+        labels, probabilities = self.scores.card.labels, ranking.probabilities[self.row]
+        top = [
+            {"label": labels[index], "index": index, "probability": probabilities[rank]}
+            for rank, index in enumerate(ranking.indices[self.row])
+        ]
+        return {**top[0], "uncertain": ranking.uncertain[self.row], "top": top}
+
+    def _windows(self, spans: Spans) -> list[Fields]:
+        labels, by_row = self.scores.card.labels, self.scores.by_row().probabilities
+        columns = spans.starts, spans.ends, by_row.argmax(axis=1), by_row.max(axis=1).round(DIGITS)
+        windows = [
+            {"start": start, "end": end, "label": labels[index], "index": index, "probability": probability}
+            for start, end, index, probability in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+        if spans.peaks is not None:
+            for window, peak in zip(windows, spans.peaks.tolist(), strict=True):
+                window["peak"] = peak
+        return windows

@@ -1,0 +1,77 @@
+"""A model's answer for one input."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    label: str
+    index: int
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Window(Prediction):
+    """Part of a long signal. Places count the caller's own samples."""
+
+    start: int
+    end: int  # one past its last sample
+    peak: int | None = None  # the heartbeat's place, for a beat model
+
+
+class Result:
+    """A typed view of the very fields that the server sends."""
+
+    __slots__ = ("fields",)
+
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
+
+    @property
+    def label(self) -> str:
+        return str(self.fields["label"])
+
+    @property
+    def index(self) -> int:
+        return int(self.fields["index"])
+
+    @property
+    def probability(self) -> float:
+        return float(self.fields["probability"])
+
+    @property
+    def uncertain(self) -> bool:
+        """Don't act on this label unseen."""
+        return bool(self.fields["uncertain"])
+
+    @property
+    def top(self) -> list[Prediction]:
+        """The likeliest `top_k` classes, in order."""
+        return [Prediction(**each) for each in self.fields["top"]]
+
+    @property
+    def sample_rate(self) -> float | None:
+        """The rate that the signal was taken to have."""
+        return self.fields.get("sample_rate")
+
+    @property
+    def windows(self) -> list[Window]:
+        """Of a signal longer than the model's window. Otherwise empty."""
+        return [Window(**each) for each in self.fields.get("windows", ())]
+
+    def to_dict(self) -> Fields:
+        """A copy, equal to the result that HTTP gives."""
+        copy: Fields = orjson.loads(orjson.dumps(self.fields))
+        return copy
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and self.fields == other.fields
+
+    def __repr__(self) -> str:
+        summary = f"label={self.label!r}, probability={self.probability}, uncertain={self.uncertain}"
+        return f"{type(self).__name__}({summary})"

@@ -1,0 +1,106 @@
+"""What a network made of a batch of rows. The array work is done once for the whole batch, when first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnserve.card import Card, Floats
+
+Doubles = NDArray[np.float64]
+Marks = NDArray[np.bool_]
+
+DIGITS = 6  # of a probability, as it is sent
+
+
+def softmax(logits: NDArray[Any], temperature: float) -> Doubles:
+    odds = logits.astype(np.float64)
+    odds -= np.maximum.reduce(odds, 1, keepdims=True)
+    odds /= temperature
+    np.exp(odds, out=odds)
+    odds /= np.add.reduce(odds, 1, keepdims=True)
+    return odds
+
+
+@dataclass(slots=True)
+class Ranking:
+    """For each row, the likeliest classes in order. As lists, which are quicker than arrays to read one row of."""
+
+    indices: list[list[int]]
+    probabilities: list[list[float]]
+    uncertain: list[bool]
+
+
+@dataclass(slots=True)
+class Verdicts:
+    """One row for each input."""
+
+    probabilities: Doubles
+    uncertain: Marks
+
+    def ranked(self, top_k: int) -> Ranking:
+        falling = -self.probabilities
+        indices = falling.argsort(axis=1, kind="stable")[:, :top_k]
+        falling.sort(axis=1)
+        rounded = np.rint(falling[:, :top_k] * -(10.0**DIGITS)) / 10.0**DIGITS  # twice as quick as round()
+        return Ranking(indices.tolist(), rounded.tolist(), self.uncertain.tolist())
+
+
+class Scores:
+    """One row for each picture, window or beat."""
+
+    def __init__(self, card: Card, logits: Floats, blank: Marks | None = None) -> None:
+        """Blank rows favour no class, whatever the network made of them."""
+        self.card, self.blank = card, blank
+        self.logits = logits if blank is None else np.where(blank[:, np.newaxis], np.float32(0), logits)
+        finite = np.isfinite(self.logits)
+        self.overflowed: Marks | None = None if finite.all() else ~np.asarray(finite.all(axis=1))
+        self._by_row: Verdicts | None = None
+        self._rankings: dict[int, Ranking] = {}
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    def __getitem__(self, rows: slice) -> "Scores":
+        return Scores(self.card, self.logits[rows], None if self.blank is None else self.blank[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Scores"]) -> "Scores":
+        if len(parts) == 1:
+            return parts[0]
+        blank = np.concatenate([np.zeros(len(part), bool) if part.blank is None else part.blank for part in parts])
+        return Scores(parts[0].card, np.concatenate([part.logits for part in parts]), blank if blank.any() else None)
+
+    def by_row(self) -> Verdicts:
+        """Where each row is an input of its own."""
+        if self._by_row is None:
+            logits = self.logits
+            if self.overflowed is not None:  # one caller's overflow must not touch the other rows
+                logits = np.where(self.overflowed[:, np.newaxis], 0, logits)
+            probabilities = softmax(logits, self.card.calibration.temperature)
+            self._by_row = Verdicts(probabilities, self._uncertain(np.maximum.reduce(probabilities, 1), self.blank))
+        return self._by_row
+
+    def by_input(self, first_rows: Sequence[int] | NDArray[np.int64]) -> Verdicts:
+        """Where each input has the rows from its first to the next input's. Its probabilities are their mean."""
+        by_row = self.by_row().probabilities
+        counts = np.diff(first_rows, append=len(self))
+        probabilities = np.add.reduceat(by_row, first_rows) / counts[:, np.newaxis]
+        if self.card.input.rows_are_events:  # beats may be of several classes with no doubt about any
+            confidence = np.add.reduceat(by_row.max(axis=1), first_rows) / counts
+        else:
+            confidence = probabilities.max(axis=1)
+        blank = None if self.blank is None else np.logical_and.reduceat(self.blank, first_rows)
+        return Verdicts(probabilities, self._uncertain(confidence, blank))
+
+    def ranked(self, top_k: int) -> Ranking:
+        """Of each row."""
+        if top_k not in self._rankings:
+            self._rankings[top_k] = self.by_row().ranked(top_k)
+        return self._rankings[top_k]
+
+    def _uncertain(self, confidence: Doubles, blank: Marks | None) -> Marks:
+        unsure = confidence < self.card.calibration.uncertain_below
+        return unsure if blank is None else unsure | blank

@@ -1,0 +1,95 @@
+"""The options of the commands that cnnserve_training carries out."""
+
+from fractions import Fraction
+
+import click
+from click import Argument, Option
+
+from cnnserve.cli.parameters import COUNT, HERTZ, INDEX, MODEL_HELP, PATH, PRECISION, FiniteRange, command
+
+
+def _numbers(text: str, separator: str = ",") -> list[float]:
+    try:
+        return [float(Fraction(each)) for each in text.split(separator)]
+    except (ValueError, ZeroDivisionError):
+        raise ValueError(f"{text!r} is not numbers with {separator!r} between them") from None
+
+
+def _sizes(text: str) -> list[float]:
+    return _numbers(text, "x")
+
+
+_DATA_OPTIONS = [
+    Option(["--label-column"], help="a table's column of labels (default: found by its name or place)"),
+    Option(["--group-column"], help="a table's column that names the recording or person of each row"),
+    Option(["--column"], help="the columns or channels of signal files to use"),
+    Option(["--sample-rate"], type=HERTZ, help="the rate of signals that do not state theirs"),
+]
+
+TRAINING_COMMANDS = [
+    command(
+        "train",
+        "cnnserve_training.commands.train:train",
+        "Train a network and export it with its card.\n\n"
+        "RECIPE is a built-in name, a TOML file, or auto to choose from the data.",
+        Argument(["recipe"]),
+        Option(
+            ["--data"], type=PATH, help="a folder, a table or an NPZ file (default: download the recipe's data set)"
+        ),
+        Option(["--out"], type=PATH, help="the ONNX file to write (default: RECIPE.onnx)"),
+        Option(["--epochs"], type=COUNT),
+        Option(["--seed"], type=INDEX, default=0),
+        Option(["--pretrained"], metavar="timm/NAME", help="fine-tune this backbone"),
+        Option(["--report"], type=PATH, help="the HTML report to write (default: beside the model)"),
+        *_DATA_OPTIONS,
+    ),
+    command(
+        "evaluate",
+        "cnnserve_training.commands.evaluate:evaluate",
+        f"Measure a model on labelled data.\n\n{MODEL_HELP}",
+        Argument(["model"]),
+        Option(["--data"], type=PATH, required=True, help="its test part is used, if it has one"),
+        Option(["--json", "as_json"], is_flag=True),
+        Option(
+            ["--report"], type=PATH, help="the HTML report to write (default: MODEL-evaluation.html; none with --json)"
+        ),
+        PRECISION,
+        *_DATA_OPTIONS,
+    ),
+    command(
+        "import",
+        "cnnserve_training.commands.import_model:import_model",
+        "Give a card to a model from elsewhere.\n\nSOURCE is an ONNX classifier, or timm/NAME.",
+        Argument(["source"]),
+        Option(["--out"], type=PATH, required=True),
+        Option(["--labels"], type=PATH, help="a text file with one label a line, or a JSON list"),
+        Option(["--calibrate"], type=PATH, metavar="DIR", help="typical inputs, from which to make an int8 file"),
+        Option(
+            ["--mean"],
+            type=_numbers,
+            metavar="NUMBERS",
+            help="for each channel, of pixels scaled to 0..1 or of samples, like 0.485,0.456,0.406",
+        ),
+        Option(
+            ["--std"],
+            type=_numbers,
+            metavar="NUMBERS",
+            help="likewise. For a model that takes pixels of 0..255: --mean 0 --std 1/255",
+        ),
+        Option(
+            ["--framing"],
+            type=click.Choice(["stretch", "crop", "ink"]),
+            help="how images were brought to size in training",
+        ),
+        Option(
+            ["--crop-share"], type=FiniteRange(min=0.01), default=1.0, help="0.875 for 'resize to 256, crop to 224'"
+        ),
+        Option(["--interpolation"], type=click.Choice(["bilinear", "bicubic", "lanczos"]), default="bilinear"),
+        Option(
+            ["--size"], type=_sizes, metavar="SIZE", help="HEIGHTxWIDTH, or a length, where the graph leaves it free"
+        ),
+        Option(["--bgr"], is_flag=True, help="the model takes blue first; --mean and --std are in its order"),
+        Option(["--channels-last/--no-channels-last"], default=None, help="where the input's shape does not tell"),
+        Option(["--sample-rate"], type=HERTZ, help="of the signals that the model takes"),
+    ),
+]

@@ -1,0 +1,119 @@
+"""A graph that is ready to run: loaded, checked against its card, warmed and timed."""
+
+import math
+import time
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnserve.card import Card, Floats, reference_inputs
+from cnnserve.engine.devices import Placement
+from cnnserve.engine.onnx_file import OnnxFile
+from cnnserve.engine.session import Session, Tensors
+from cnnserve.errors import BadModelError, NoCardError, first_line
+
+_QUICK_SECONDS = 0.0005  # a row. Below this, handing it to a thread costs about as much as running it
+_QUICK_BATCH_SECONDS, _BATCH_SECONDS = 0.005, 0.25  # a quick network's batch holds up a server's event loop
+_MOST_BATCH_ROWS = 128
+_MOST_BATCH_VALUES = 2_000_000  # 13 photos: on the CPU, more are no quicker, and a network's working memory grows
+_CUDA_BATCHES = (1, 2, 4, 8, 16, 32, 64)
+_TOLERANCE = {"float32": 0.002, "int8": 0.04}  # of the reference logits' range
+
+
+class Network:
+    def __init__(self, file: OnnxFile, placement: Placement, float32_file: OnnxFile | None = None) -> None:
+        """`float32_file` is the one that an int8 `file` was made from."""
+        self.card, self.placement = file.card, placement
+        self.file, self.float32_file = file, float32_file or file
+        self.precision = self.card.precision if self.card else "float32"
+        self._session = Session(file.content, placement.device, placement.threads)
+        self.input = self._session.input
+        self.input_type = self.input.dtype
+        self.input_shape = (-1, *self.card.input.shape) if self.card else self.input.shape
+        self.outputs = self._session.outputs[:1] if self.card else self._session.outputs
+        self.output_names = [output.name for output in self.outputs]
+
+        # Rows of different callers can share a batch only if the batch size alone is free.
+        self.can_batch = self.input_shape[0] == -1 and -1 not in self.input_shape[1:]
+        self._padded_sizes = _CUDA_BATCHES if placement.device == "cuda" and self.can_batch else ()
+        try:
+            self.row_seconds = self._warm()
+        except BadModelError:
+            raise
+        except Exception as error:
+            raise BadModelError(f"it fails on a trial input: {first_line(error)}") from error
+        self.is_quick = self.can_batch and placement.device == "cpu" and self.row_seconds < _QUICK_SECONDS
+        self.batch_rows = self._largest_batch()
+
+    def run(self, batch: NDArray[Any]) -> Tensors:
+        if not self._padded_sizes:
+            return self._session.run(batch, self.output_names)
+        # On CUDA each new shape starts a search for kernels, so the batch is padded to a size that was warmed.
+        rows = len(batch)
+        size = next((each for each in self._padded_sizes if each >= rows), rows)
+        padded = np.pad(batch, [(0, size - rows)] + [(0, 0)] * (batch.ndim - 1)) if size > rows else batch
+        return [output[:rows] for output in self._session.run(padded, self.output_names)]
+
+    def feature_maps(self, batch: Floats) -> Tensors:
+        """The outputs of the convolution layers that the card names."""
+        names = self.require_card().feature_maps
+        return self._showing_feature_maps.run(batch, names) if names else []
+
+    def require_card(self) -> Card:
+        if self.card is None:
+            raise NoCardError(
+                "this model has no card, so its labels and preprocessing are unknown: "
+                "send tensors to /v2, or add a card with `cnnserve import`"
+            )
+        return self.card
+
+    @cached_property
+    def _showing_feature_maps(self) -> Session:
+        """A second session, since more outputs would keep the first from fusing layers."""
+        return Session(self.float32_file.with_outputs(self.require_card().feature_maps))
+
+    def _largest_batch(self) -> int:
+        if not self.can_batch:
+            return 1
+        if self._padded_sizes:
+            return self._padded_sizes[-1]
+        in_time = (_QUICK_BATCH_SECONDS if self.is_quick else _BATCH_SECONDS) / self.row_seconds
+        in_memory = _MOST_BATCH_VALUES / max(1, math.prod(self.input_shape[1:]))
+        return max(1, int(min(in_time, in_memory, _MOST_BATCH_ROWS)))
+
+    def _warm(self) -> float:
+        """Returns the seconds that one row takes."""
+        if self.card:
+            row = self._replay_reference(self.card)[:1]
+        elif -1 in self.input_shape[1:]:
+            return 1.0  # no input is known to fit, so it cannot be timed
+        else:
+            row = np.zeros(np.abs(self.input_shape), self.input_type)
+            self.can_batch = self.can_batch and self._answers_by_row(row)
+        for size in self._padded_sizes:
+            self.run(row.repeat(size, axis=0))
+        quickest = math.inf
+        for _ in range(5):
+            started = time.perf_counter()
+            self.run(row)
+            quickest = min(quickest, time.perf_counter() - started)
+            if quickest > 2 * _QUICK_SECONDS:
+                break
+        return quickest
+
+    def _answers_by_row(self, row: NDArray[Any]) -> bool:
+        return all(output.shape[:1] == (3,) for output in self.run(row.repeat(3, axis=0)))
+
+    def _replay_reference(self, card: Card) -> Floats:
+        """Proves that this machine computes what the exporter did. Returns the inputs."""
+        expected = np.array(card.reference.logits)
+        rows = reference_inputs(card.reference.seed, len(expected), card.input.shape)
+        logits = self.run(rows)[0]
+        if logits.shape != expected.shape:
+            raise BadModelError(f"its output has shape {logits.shape}, but its card has {len(card.labels)} labels")
+        gap, allowed = np.abs(logits - expected).max(), _TOLERANCE[card.precision] * max(1, np.ptp(expected))
+        if not gap <= allowed:  # NaN fails too
+            raise BadModelError(f"its outputs here differ by {gap:.3g} from those that its card recorded at export")
+        return rows

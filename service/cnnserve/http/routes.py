@@ -1,0 +1,69 @@
+"""The routes that FastAPI serves: models, health and metrics."""
+
+import asyncio
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from cnnserve.api.worker import Worker
+from cnnserve.errors import NotReadyError
+from cnnserve.http.schemas import LoadFailure, ModelEntry, ModelList, Problem
+from cnnserve.metrics import exposition
+from cnnserve.runtime.registry import Registry
+
+
+def main_router(worker: Worker) -> APIRouter:
+    router, registry = APIRouter(), worker.registry
+
+    @router.get("/v1/models", tags=["models"])
+    async def list_models() -> ModelList:
+        """Every model in service, and every file that failed to load."""
+        return ModelList(
+            models=[_entry(registry, name, None) for name in registry.routes], failures=_failures(registry)
+        )
+
+    @router.get("/v1/models/{name}", tags=["models"], responses={"4XX": {"model": Problem}})
+    async def show_model(name: str, version: str | None = None) -> ModelEntry:
+        """A model's card, and the device and precision really in use."""
+        return _entry(registry, name, version)
+
+    @router.get("/health/live", tags=["operations"])
+    @router.get("/v2/health/live", include_in_schema=False)
+    async def live() -> dict[str, bool]:
+        return {"live": True}
+
+    @router.get("/health/ready", tags=["operations"], responses={503: {"model": Problem}})
+    @router.get("/v2/health/ready", include_in_schema=False)
+    async def ready() -> dict[str, bool]:
+        if worker.draining or not registry.routes:
+            raise NotReadyError("the server is shutting down" if worker.draining else "no model is loaded")
+        return {"ready": True}
+
+    @router.get(
+        "/metrics", tags=["operations"], response_class=Response, responses={200: {"content": {"text/plain": {}}}}
+    )
+    async def metrics() -> Response:
+        """Prometheus metrics, summed over all workers."""
+        worker.process_meter.update()
+        return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return router
+
+
+def _entry(registry: Registry, name: str, version: str | None) -> ModelEntry:
+    predictor = registry.find(name, version).predictor
+    route, model = registry.routes[name], predictor.model
+    return ModelEntry(
+        name=name,
+        version=predictor.version,
+        versions=list(route.versions),
+        candidate=route.candidate.version if route.candidate else None,
+        device=model.device,
+        precision=model.precision,
+        card=model.card,
+        failures=[failure for failure in _failures(registry) if failure.name == name],
+    )
+
+
+def _failures(registry: Registry) -> list[LoadFailure]:
+    return [LoadFailure(name=key[0], version=key[1], error=each.reason) for key, each in registry.failures.items()]

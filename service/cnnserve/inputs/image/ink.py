@@ -1,0 +1,123 @@
+"""Frames one handwritten character as MNIST does: light on black, fitted to a box, centred by its mass."""
+
+import math
+import operator
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFilter
+
+from cnnserve.card import Floats, ImageInput
+from cnnserve.inputs.image.colour import Pixels, on_background
+
+WORKING_SIDE = 400
+_BOX_SHARE = 20 / 28
+_LEAST_CONTRAST = 16  # grey levels
+_LEAST_STROKE = 0.09  # of the character's size: about two pixels in the box
+
+
+def frame_ink(image: Image.Image | Pixels, spec: ImageInput) -> Pixels:
+    """Pixels must be grey. All zeros if there is no ink."""
+    ink = _find_ink(_grey(image, spec.background))
+    if ink is None and isinstance(image, Image.Image) and image.mode.endswith("A"):
+        ink = _find_ink(_grey(image, 255 - spec.background))  # strokes in the background's own shade
+    if ink is None:
+        return np.zeros((spec.height, spec.width), np.uint8)
+    strong = ink > 0.3
+    rows = _extent(strong.sum(axis=1))
+    columns = _extent(strong[rows].sum(axis=0))
+    return _centred(_bold(ink[rows, columns]), spec)
+
+
+def _grey(image: Image.Image | Pixels, background: int) -> Floats:
+    if isinstance(image, np.ndarray):
+        if max(image.shape) <= 2 * WORKING_SIDE:
+            return image.astype(np.float32)
+        image = Image.fromarray(image)
+    grey = on_background(image, background).convert("L")
+    return np.asarray(grey.reduce(math.ceil(max(image.size) / (2 * WORKING_SIDE))), np.float32)
+
+
+def _find_ink(grey: Floats) -> Floats | None:
+    """0 for paper and 1 for full ink, whichever of the two is darker."""
+    marks, grain = _against_paper(grey)
+    if np.vdot(marks, np.abs(marks)) < 0:  # the dark marks' squares outweigh the light ones'
+        marks = -marks
+    if (strongest := float(marks.max())) < max(_LEAST_CONTRAST, 6 * grain):
+        return None
+    full = _middle(marks[marks > strongest / 2])
+    floor = min(3 * grain, full / 2)
+    ink: Floats = np.minimum(np.maximum(marks - floor, 0) / (full - floor), 1)
+    return ink
+
+
+def _middle(values: Floats) -> float:
+    flat = values.flatten()
+    flat.partition(flat.size // 2)
+    return float(flat[flat.size // 2])
+
+
+def _against_paper(grey: Floats) -> tuple[Floats, float]:
+    """Each pixel's difference from the paper under it, and the paper's grain."""
+    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    paper = _middle(border)
+    if np.count_nonzero(border == paper) > 0.7 * border.size:  # a drawing, not a photo
+        return grey - paper, 0
+    # Light falls unevenly on a photographed page: fit a smooth surface, again and again without the ink.
+    down, across = (np.linspace(-1, 1, size, dtype=np.float32) for size in grey.shape)
+    terms = np.broadcast_arrays(np.float32(1), (y := down[:, None]), across, y * y, y * across, across * across)
+    step = max(1, min(grey.shape) // 40)
+    basis, sample = np.stack([term[::step, ::step].ravel() for term in terms], axis=1), grey[::step, ::step].ravel()
+    misfit = np.abs(sample - paper)
+    for _ in range(5):
+        kept = misfit <= 2.5 * _middle(misfit) + 1
+        weights = np.linalg.lstsq(basis[kept], sample[kept])[0]
+        misfit = np.abs(sample - basis @ weights)
+    return grey - sum(weight * term for weight, term in zip(weights, terms, strict=True)), 1.5 * _middle(misfit) + 1
+
+
+def _extent(ink_by_line: NDArray[np.int64]) -> slice:
+    """From the first inked line to the last, leaving out specks that lie well apart."""
+    [inked] = ink_by_line.nonzero()
+    if inked[-1] - inked[0] >= len(inked):
+        runs = np.split(inked, np.flatnonzero(np.diff(inked) > max(3, len(inked) // 5)) + 1)
+        masses = [ink_by_line[run].sum() for run in runs]
+        least = max(masses) / 10
+        inked = np.concatenate([run for run, mass in zip(runs, masses, strict=True) if mass >= least])
+    return slice(inked[0], inked[-1] + 1)
+
+
+def _bold(ink: Floats) -> Pixels:
+    """Widens a thin pen's strokes, which would fade away at the model's size."""
+    levels, wanted = (ink * 255).astype(np.uint8), _LEAST_STROKE * max(ink.shape)
+    if max(ink.shape) < 32 or (stroke := _stroke_width(ink)) >= wanted:
+        return levels
+    padded = np.pad(levels, math.ceil(wanted))
+    spread = Image.fromarray(padded).filter(ImageFilter.BoxBlur(wanted / 2))
+    bold = spread.point([min(255, int(level * 1.2 * (wanted + 1) / stroke)) for level in range(256)])
+    return np.asarray(bold.crop(bold.getbbox()))
+
+
+def _stroke_width(ink: Floats) -> float:
+    edges = 2 * sum(np.diff(ink, axis=axis, prepend=0).clip(min=0).sum() for axis in (0, 1))
+    return 2.5 * float(ink.sum() / edges)
+
+
+def _centred(character: Pixels, spec: ImageInput) -> Pixels:
+    height, width = character.shape
+    scale = _BOX_SHARE * min(spec.width / width, spec.height / height)
+    height, width = max(1, round(height * scale)), max(1, round(width * scale))
+    if character.shape != (height, width):
+        resampling = Image.Resampling[spec.interpolation.upper()]
+        character = np.asarray(Image.fromarray(character).resize((width, height), resampling))
+    small, canvas = character.astype(np.float32), np.zeros((spec.height, spec.width), np.uint8)
+    if any(by_row := small.sum(axis=1).tolist()):
+        top, left = _offset(by_row, spec.height), _offset(small.sum(axis=0).tolist(), spec.width)
+        canvas[top : top + height, left : left + width] = small * (255 / small.max())
+    return canvas
+
+
+def _offset(masses: list[float], room: int) -> int:
+    """Where lines of these masses must begin for their centre to be the room's."""
+    centre = sum(map(operator.mul, masses, range(len(masses)))) / sum(masses)
+    return min(max(0, round(room / 2 - centre)), room - len(masses))

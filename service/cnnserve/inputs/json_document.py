@@ -1,0 +1,43 @@
+"""A JSON document of inputs: a bare list of numbers, or an object with images or signals and their options."""
+
+import simdjson
+
+from cnnserve.errors import BadInputError, BadRequestError, CnnserveError, about
+from cnnserve.inputs.json_values import MOST_KEYS, from_base64, number_array, parse_json
+from cnnserve.inputs.options import Options
+from cnnserve.inputs.sources import Source
+from cnnserve.limits import require_within
+
+_KEYS = ("image", "images", "signal", "signals")
+
+
+def read_document(data: bytes, options: Options, most_items: int, most_values: int) -> tuple[list[Source], Options]:
+    """The inputs, and `options` as the document overrides them."""
+    document = parse_json(data, most_values)
+    if isinstance(document, simdjson.Array):
+        return [number_array(document)], options
+    names = list(document.keys()) if len(document) <= MOST_KEYS else []
+    keys = [name for name in names if name in _KEYS]
+    if len(keys) != 1:
+        raise BadRequestError(f"a JSON body needs exactly one of the keys {', '.join(_KEYS)}")
+    if len(names) > 1:
+        options = options.updated({name: document[name] for name in names if name not in _KEYS and "\0" not in name})
+    key, value = keys[0], document[keys[0]]
+    if not key.endswith("s"):
+        return [_source(key, value)], options
+    if not isinstance(value, simdjson.Array) or not len(value):
+        raise BadRequestError(f"`{key}` must be a list of at least one item")
+    require_within(len(value), most_items, "items", "max_items")
+    return [_source(f"{key}[{index}]", each) for index, each in enumerate(value)], options
+
+
+def _source(place: str, value: object) -> Source:
+    is_signal = place.startswith("signal")
+    try:
+        if isinstance(value, str):
+            return from_base64(value)
+        if is_signal and isinstance(value, simdjson.Array):
+            return number_array(value)
+        raise BadInputError("it must be a list of numbers" if is_signal else "it must be a base64 string")
+    except CnnserveError as error:
+        raise about(place, error) from error

@@ -1,0 +1,88 @@
+"""JSON's numbers and base64. simdjson reads numbers straight into an array, with no Python object for each."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pybase64
+import simdjson
+from numpy.typing import NDArray
+
+from cnnserve.errors import BadInputError, BadRequestError, CnnserveError, first_line
+from cnnserve.limits import require_within
+
+MOST_KEYS = 64
+_MOST_DEPTH = 8
+_MOST_COUNTED = 2**24 - 1  # simdjson gives this as the length of any longer list
+_NOT_FINITE = re.compile(rb"(?:NaN|Infinity)(?=[\],\s])")  # Python writes these, but JSON lacks them
+
+
+def parse_json(data: bytes, most_values: int) -> Any:
+    """A lazy document."""
+    if len(data) > 2 * most_values:
+        require_within(data.count(b","), most_values + MOST_KEYS, "values", "max_samples")
+    try:
+        return simdjson.Parser().parse(data)
+    except (ValueError, RuntimeError) as error:
+        raise not_json(data, error) from None
+
+
+def not_json(data: bytes, complaint: Exception) -> CnnserveError:
+    """Why a parser rejected `data`."""
+    if (stray := _NOT_FINITE.search(data)) and (list_start := data.rfind(b"[", 0, stray.start())) >= 0:
+        index = data.count(b",", list_start, stray.start())
+        return BadInputError(
+            f"the value at [{index}] is null, NaN or infinite (byte {stray.start()}): values must be finite"
+        )
+    return BadRequestError(f"the body is not valid JSON: {first_line(complaint)}")
+
+
+def from_base64(text: str) -> bytes:
+    """Takes a data URL's prefix, line breaks, the URL-safe alphabet and missing padding."""
+    if text[:8].lower().startswith(("http://", "https://", "file://")):
+        raise BadInputError("URLs are never fetched: send the file itself")
+    if text[:16].lstrip().lower().startswith("data:"):
+        text = text.partition(",")[2]
+    standard = text.replace("-", "+").replace("_", "/")
+    try:
+        return pybase64.b64decode(standard, padded=False, ignorechars=b" \t\r\n=")
+    except ValueError as error:
+        raise BadInputError("it is not valid base64") from error
+
+
+def number_array(array: simdjson.Array) -> NDArray[np.float64]:
+    """A list of numbers, or nested lists of equal lengths."""
+    shape = _shape_of_first_items(array)
+    try:
+        values = np.frombuffer(array.as_buffer(of_type="d"))
+    except (TypeError, ValueError):
+        raise BadInputError(f"the value at {_first_stray(array)}: every value must be a finite number") from None
+    if len(shape) == 1 and shape[0] in (len(values), _MOST_COUNTED):
+        return values
+    if len(shape) == 1 or len(values) != np.prod(shape) or not _rows_match(array, shape[1]):
+        raise BadInputError("its lists differ in length or depth")
+    return values.reshape(shape)
+
+
+def _shape_of_first_items(item: object) -> list[int]:
+    shape: list[int] = []
+    while isinstance(item, simdjson.Array):
+        if len(shape) == _MOST_DEPTH:
+            raise BadInputError(f"its lists are nested more than {_MOST_DEPTH} deep")
+        shape.append(len(item))
+        item = item[0] if shape[-1] else None
+    return shape
+
+
+def _rows_match(array: simdjson.Array, length: int) -> bool:
+    return all(isinstance(row, simdjson.Array) and len(row) == length for row in array)
+
+
+def _first_stray(array: simdjson.Array, depth: int = 0) -> str | None:
+    for index, value in enumerate(array):
+        if isinstance(value, simdjson.Array) and depth < _MOST_DEPTH:
+            if inner := _first_stray(value, depth + 1):
+                return f"[{index}]{inner}"
+        elif type(value) not in (int, float):
+            return f"[{index}] is " + ("null, NaN or infinite" if value is None else "not a number")
+    return None

@@ -1,0 +1,47 @@
+"""What each kind of input must offer. Outside this package, no serving code asks which kind a model takes."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from cnnserve.card import Floats, InputSpec
+from cnnserve.inputs.options import Options
+from cnnserve.inputs.prepared import Prepared
+from cnnserve.inputs.sources import Source
+from cnnserve.limits import Limits
+
+
+class InputKind(ABC):
+    medium: ClassVar[Literal["image", "signal"]]  # what its files hold
+    row_type: ClassVar[type[np.generic]]  # of prepared rows
+    can_be_quick: ClassVar[bool] = True  # whether a small input is prepared within about a millisecond
+
+    def __init__(self, spec: InputSpec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
+        """Decodes one input, and frames or cuts it into rows of the card's shape."""
+
+    @abstractmethod
+    def normalize(self, rows: NDArray[Any]) -> Floats:
+        """A batch of prepared rows as the network's input. The rows are left unchanged."""
+
+    def blank_rows(self, rows: NDArray[Any]) -> NDArray[np.bool_] | None:
+        """Marks the rows that hold nothing to classify. None if there are none."""
+        return None
+
+    def most_values(self, limits: Limits) -> int:
+        """How many numbers one file may hold."""
+        return limits.max_samples
+
+    @abstractmethod
+    def from_array(self, array: NDArray[Any]) -> Source:
+        """An array of real numbers that a Python program passed as one input."""
+
+    @abstractmethod
+    def viewable(self, row: NDArray[Any]) -> Image.Image | NDArray[Any]:
+        """A prepared row as a person would look at it: a picture, or traces by channel."""

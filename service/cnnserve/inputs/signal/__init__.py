@@ -1,0 +1,1 @@
+"""Signals: their files, channels, rate and windows."""

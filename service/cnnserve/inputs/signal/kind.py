@@ -1,0 +1,70 @@
+"""A signal as input: one row for each window."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnserve.card import BeatInput, Floats, SignalInput
+from cnnserve.errors import BadInputError
+from cnnserve.inputs.kind import InputKind
+from cnnserve.inputs.options import Options
+from cnnserve.inputs.prepared import Prepared
+from cnnserve.inputs.scaling import Scaling
+from cnnserve.inputs.signal.channels import finite_floats
+from cnnserve.inputs.signal.reading import load_signal
+from cnnserve.inputs.signal.windows import cut_windows
+from cnnserve.inputs.sources import Source
+from cnnserve.limits import Limits
+
+
+class SampledKind(InputKind):
+    """What the kinds that begin with samples have in common."""
+
+    spec: SignalInput | BeatInput
+    medium = "signal"
+    row_type = np.float32
+
+    def read(self, source: Source, options: Options, limits: Limits, channels: int) -> tuple[Floats, float | None]:
+        """The samples by channel, and their rate if the model has a use for it and the caller or the file gives it."""
+        signal = load_signal(source, options.column, channels, self.most_values(limits))
+        values = finite_floats(signal.values)
+        if not self.spec.sample_rate:
+            return values, None
+        if signal.rate_doubt and not options.sample_rate:
+            raise BadInputError(f"{signal.rate_doubt}: mend it, or give `sample_rate`")
+        return values, options.sample_rate or signal.rate
+
+    def most_values(self, limits: Limits) -> int:
+        """Resampling may yet bring a signal under the limit."""
+        return limits.max_samples * (2 if self.spec.sample_rate else 1)
+
+    def from_array(self, array: NDArray[Any]) -> Source:
+        return np.array(array)  # a copy: a generator may fill the same buffer again before the batch is run
+
+
+class SignalKind(SampledKind):
+    spec: SignalInput
+
+    def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
+        values, rate = self.read(source, options, limits, self.spec.channels)
+        return cut_windows(self.spec, values, rate or self.spec.sample_rate, options.hop, limits)
+
+    @np.errstate(over="ignore")  # a huge sample's overflow shows in the logits, and is reported to its own caller
+    def normalize(self, rows: NDArray[Any]) -> Floats:
+        return self._scaling.apply(_standardised(rows) if self.spec.standardise_each_window else rows)
+
+    def viewable(self, row: NDArray[Any]) -> NDArray[Any]:
+        return row
+
+    @cached_property
+    def _scaling(self) -> Scaling:
+        return Scaling(self.spec)
+
+
+def _standardised(windows: NDArray[Any]) -> NDArray[Any]:
+    centred = windows - windows.mean(axis=-1, keepdims=True, dtype=np.float64)
+    spread = centred.std(axis=-1, keepdims=True)
+    standardised: NDArray[Any] = centred / np.where(spread > 0, spread, 1)
+    return standardised

@@ -1,0 +1,1 @@
+"""Tables of text, for signals and for training data."""

@@ -1,0 +1,35 @@
+"""Settings that reach the whole process. The commands make them; the Python API never does."""
+
+import gc
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_LARGEST_REUSED_BLOCK = 8 * 2**20
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Imports make objects by the million and drop next to none."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def own_the_process() -> None:
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = None  # max_pixels stands in for it, and may be raised past it
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # remarks on callers' metadata have no place in the log
+
+
+def settle_for_serving() -> None:
+    # Full collections walk every object that start-up made, and showed as 40 ms at p99.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+    # glibc keeps freed memory up to twice the largest block that it has seen freed (mallopt(3)). Without one, it
+    # hands each batch's buffers back to the kernel, and the next batch takes them again a page fault at a time.
+    bytes(_LARGEST_REUSED_BLOCK)

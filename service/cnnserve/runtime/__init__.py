@@ -1,1 +1,0 @@
-"""Loading, running and batching models. Nothing here knows of HTTP."""
