@@ -5,8 +5,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from cnnserve.card import ImageInput, Provenance, SignalInput
 from cnnserve.files import write_atomically
-from cnnserve.inputs.items import prepared_items, split_file
+from cnnserve.inputs.kinds import kind_of
 from cnnserve.inputs.options import Options
+from cnnserve.inputs.unpacking import unpack_file
 from cnnserve.limits import Limits
 from cnnserve_training.export.model_file import first_card, with_card
 
@@ -32,8 +33,13 @@ def signal_spec(length=64, channels=1, **changes):
 
 
 def prepared(spec, content, limits=None, **options):
-    limits = limits or Limits()
-    return next(prepared_items(spec, split_file(spec, content, Options(**options), limits), limits))
+    kind, limits = kind_of(spec), limits or Limits()
+    first = unpack_file(kind, content, Options(**options), limits)[0]
+    return kind.prepare(first.source, first.options, limits)
+
+
+def normalize(spec, rows):
+    return kind_of(spec).normalize(rows)
 
 
 def graph_of(nodes, inputs, outputs, weights, opset=17):
