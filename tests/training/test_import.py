@@ -8,9 +8,8 @@ import torch
 from onnx import TensorProto, helper
 from PIL import Image
 
-from cnnserve.runtime.model import Model, open_model
-from cnnserve.runtime.scores import logits_of, softmax
-from cnnserve.runtime.session import Placement
+from cnnserve import load
+from cnnserve.answers.scores import softmax
 from tests.support.commands import card_of, refusal, run
 from tests.support.datasets import picture_folders
 from tests.support.handwriting import encoded
@@ -46,9 +45,7 @@ def foreign(batch="n", last=False, uint8=False, ending=None, merged=False, opset
 def imported(graph, folder, *options, **saving):
     onnx.save(graph, folder / "theirs.onnx", **saving)
     run("import", folder / "theirs.onnx", "--out", folder / "out/ours.onnx", *options)
-    model = open_model(str(folder / "out/ours.onnx"), Placement())
-    rows = np.concatenate([prepared(model.card.input, encoded(each)).rows for each in PIXELS])
-    return softmax(logits_of(model, rows), model.card.calibration.temperature)
+    return load(folder / "out/ours.onnx").probabilities([encoded(each) for each in PIXELS])
 
 
 @pytest.mark.parametrize(
@@ -132,7 +129,7 @@ def test_a_timm_model_gives_timms_answers_on_photos_and_enlarged_copies(data, re
 
     network = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
-    model = open_model(str(resnet), Placement(precision="float32", threads=2))
+    model = load(resnet, precision="float32")
     photos = [file.read_bytes() for file in sorted((data / "imagenet-sample").glob("*.JPEG"))]
     pictures = (Image.open(io.BytesIO(each)) for each in photos)
     enlarged = [
@@ -144,9 +141,7 @@ def test_a_timm_model_gives_timms_answers_on_photos_and_enlarged_copies(data, re
             theirs = [
                 int(network(transform(Image.open(io.BytesIO(each)).convert("RGB"))[None]).argmax()) for each in files
             ]
-        ours = logits_of(model, np.concatenate([prepared(model.card.input, each).rows for each in files])).argmax(
-            axis=1
-        )
+        ours = model.probabilities(files).argmax(axis=1)
         assert np.mean(ours == theirs) >= 0.98
     assert model.card.labels[1].startswith("goldfish")
 
@@ -163,10 +158,10 @@ def test_int8_keeps_its_accuracy_on_other_photos(data, resnet):
 
 def test_int8_stays_close_to_float32(data, resnet):
     """Rounding each weight to its nearest step gives a gap of 0.45, and changes one answer in eight."""
-    models = [open_model(str(resnet), Placement(precision=each, threads=2)) for each in ("auto", "float32")]
+    models = [load(resnet, precision=each) for each in ("auto", "float32")]
     files = sorted((data / "photos/val/ants").iterdir())[:32]
     rows = np.concatenate([prepared(models[0].card.input, file.read_bytes()).rows for file in files])
-    assert np.sqrt(np.mean(np.square(logits_of(models[0], rows) - logits_of(models[1], rows)))) < 0.32
+    assert np.sqrt(np.mean(np.square(models[0].run(rows).logits - models[1].run(rows).logits))) < 0.32
 
 
 def test_a_stale_or_wrong_int8_file_is_not_served(resnet, tmp_path):
@@ -174,7 +169,7 @@ def test_a_stale_or_wrong_int8_file_is_not_served(resnet, tmp_path):
 
     shutil.copy(resnet, tmp_path / "m.onnx")
     twin = resnet.with_suffix(".int8.onnx")
-    card, graph = Model(twin, Placement()).card, onnx.load(twin)
+    card, graph = load(twin).card, onnx.load(twin)
     shifted = card.reference.model_copy(update={"logits": (np.array(card.reference.logits) + 1).tolist()})
     for change, precision in (
         ({}, "int8"),
@@ -182,7 +177,7 @@ def test_a_stale_or_wrong_int8_file_is_not_served(resnet, tmp_path):
         ({"reference": shifted}, "float32"),
     ):
         (tmp_path / "m.int8.onnx").write_bytes(with_card(graph, card.model_copy(update=change)))
-        assert open_model(str(tmp_path / "m.onnx"), Placement()).precision == precision
+        assert load(tmp_path / "m.onnx").precision == precision
 
 
 def test_fine_tuning_a_backbone(data, tmp_path):

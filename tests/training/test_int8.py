@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from cnnserve.runtime.session import Placement, open_session
+from cnnserve.engine.session import Session
 from cnnserve_training.export.rounding import round_kernels
 from cnnserve_training.export.stem import fold_stem
 from tests.support.models import graph_of
@@ -25,7 +25,7 @@ def convolution(shape, kernel, **geometry):
 
 
 def outputs(graph, inputs):
-    return open_session(graph.SerializeToString(), Placement()).run(None, {"x": inputs.astype(np.float32)})[0]
+    return Session(graph.SerializeToString()).run(inputs.astype(np.float32))[0]
 
 
 def several(count, values):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from cnnserve.inputs.normalize import normalize
+from cnnserve.inputs.kinds import kind_of
 from cnnserve.inputs.options import DEFAULT_OPTIONS
 from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
@@ -70,9 +70,10 @@ def test_from_folders_to_a_served_answer(tmp_path):
 def test_training_and_serving_make_the_same_tensor(tmp_path, spec):
     dataset = opened(picture_folders(tmp_path, 3))
     part = dataset.parts["train"]
-    learned = normalize(spec, make_examples(spec, part, dataset.class_names(), DEFAULT_OPTIONS).raw[:])
+    learned = kind_of(spec).normalize(make_examples(spec, part, dataset.class_names(), DEFAULT_OPTIONS).raw[:])
     assert (
-        learned == np.concatenate([normalize(spec, prepared(spec, file.read_bytes()).rows) for file in part.items])
+        learned
+        == np.concatenate([kind_of(spec).normalize(prepared(spec, file.read_bytes()).rows) for file in part.items])
     ).all()
 
 

@@ -11,9 +11,10 @@ from PIL import Image
 
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.inputs.image.colour import on_background
-from cnnserve.inputs.image.decoding import Picture
-from cnnserve.inputs.prepare import Source, load_image, load_signal
+from cnnserve.inputs.image.decoding import load_image
 from cnnserve.inputs.signal.channels import Signal, finite_floats
+from cnnserve.inputs.signal.reading import load_signal
+from cnnserve.inputs.sources import Picture, Source
 from cnnserve_training.data.dataset import DataOptions, Dataset, Part
 from cnnserve_training.data.examples import LIMITS
 from cnnserve_training.network.summary import summarise

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from cnnserve.inputs.normalize import normalize
+from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.importing.timm_models import FineTuned
 from cnnserve_training.losses import class_weights
@@ -21,7 +21,7 @@ def fit_head(network: FineTuned, recipe: Recipe, train: Examples, device: torch.
     rows = np.random.default_rng(0).permutation(len(train))[:_PROBE_ROWS]
     with torch.no_grad():
         groups = tqdm(np.array_split(rows, -(-len(rows) // _BATCH)), "fitting the head", leave=False, disable=None)
-        batches = (torch.from_numpy(normalize(recipe.input, train.raw[group])).to(device) for group in groups)
+        batches = (torch.from_numpy(kind_of(recipe.input).normalize(train.raw[group])).to(device) for group in groups)
         features = torch.cat([network.backbone(batch) for batch in batches])
     targets = torch.from_numpy(train.targets[rows]).to(device)
     weights = class_weights(train.targets, recipe.training.balance).to(device)[targets]

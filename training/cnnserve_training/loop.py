@@ -11,7 +11,7 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from cnnserve.errors import UsageError
-from cnnserve.inputs.normalize import normalize
+from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.augment import augment
 from cnnserve_training.checkpoint import Checkpoint
 from cnnserve_training.data.examples import Examples
@@ -94,7 +94,7 @@ def _agree_on_resume(network: nn.Module, history: list[Epoch]) -> list[Epoch]:
 
 
 def _batch(recipe: Recipe, examples: Examples, rows: NDArray[np.int64], device: torch.device) -> tuple[Tensor, Tensor]:
-    inputs = torch.from_numpy(normalize(recipe.input, examples.raw[rows]))
+    inputs = torch.from_numpy(kind_of(recipe.input).normalize(examples.raw[rows]))
     return inputs.to(device), torch.from_numpy(examples.targets[rows]).to(device)
 
 

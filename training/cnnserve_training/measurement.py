@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from cnnserve.answers.scores import Doubles, Marks
 from cnnserve.card import Card, ClassQuality, Quality
-from cnnserve.runtime.model import Model
-from cnnserve.runtime.scores import Doubles, Scores, logits_of
+from cnnserve.classifier import Classifier
 from cnnserve_training.data.dataset import Integers
 from cnnserve_training.data.examples import Examples
 
@@ -23,6 +23,7 @@ class Measurement:
     examples: Examples
     first_rows: Integers
     probabilities: Doubles
+    uncertain: Marks
 
     @cached_property
     def targets(self) -> Integers:
@@ -55,7 +56,7 @@ class Measurement:
             calibration_error=round(
                 sum(count * abs(sure - true) for count, sure, true in self.reliability()) / len(right), 6
             ),
-            uncertain_share=round((self.confidence < self.card.calibration.uncertain_below).mean(), 6),
+            uncertain_share=round(self.uncertain.mean(), 6),
             classes=[
                 ClassQuality(count=count, precision=_share(hit, said), recall=_share(hit, count))
                 for count, said, hit in zip(actual, answered, hits, strict=True)
@@ -63,11 +64,10 @@ class Measurement:
         )
 
 
-def measure(model: Model, examples: Examples) -> Measurement:
-    card = model.require_card()
-    by_row = Scores([logits_of(model, examples.raw)], card).probabilities
-    _, first_rows, counts = np.unique(examples.owners, return_index=True, return_counts=True)
-    return Measurement(card, examples, first_rows, np.add.reduceat(by_row, first_rows) / counts[:, np.newaxis])
+def measure(classifier: Classifier, examples: Examples) -> Measurement:
+    first_rows = np.unique(examples.owners, return_index=True)[1]
+    verdicts = classifier.run(examples.raw).by_input(first_rows)
+    return Measurement(classifier.card, examples, first_rows, verdicts.probabilities, verdicts.uncertain)
 
 
 def _share(part: int, whole: int) -> float | None:

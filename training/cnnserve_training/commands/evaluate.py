@@ -6,12 +6,10 @@ from typing import Any
 
 import onnx
 
-from cnnserve.card import ImageInput
-from cnnserve.cpus import usable_cpus
+from cnnserve.classifier import load
 from cnnserve.errors import UsageError
 from cnnserve.inputs.options import Options
-from cnnserve.runtime.model import open_model
-from cnnserve.runtime.session import Placement
+from cnnserve.settings import Precision
 from cnnserve_training.data.dataset import DataOptions, Role
 from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.examples import make_examples
@@ -23,12 +21,14 @@ from cnnserve_training.report.summary import summary_table
 _PREFERRED: tuple[Role, ...] = ("test", "validation", "train")
 
 
-def evaluate(model: str, data: Path, as_json: bool, report: Path | None, precision: str, **data_options: Any) -> None:
+def evaluate(
+    model: str, data: Path, as_json: bool, report: Path | None, precision: Precision, **data_options: Any
+) -> None:
     options = DataOptions(**data_options)
-    served = open_model(model, Placement(precision=precision, threads=usable_cpus()))
-    card = served.require_card()
+    served = load(model, precision=precision)
+    card = served.card
     dataset = open_dataset(data, card.provenance.dataset, options)
-    if (dataset.kind == "image") != isinstance(card.input, ImageInput):
+    if dataset.kind != served.kind.medium:
         raise UsageError(f"the model takes {card.input.kind} input, but the data holds {dataset.kind}s")
     role = next(role for role in _PREFERRED if role in dataset.parts)
     part = role if len(dataset.parts) > 1 else "given"
@@ -38,8 +38,8 @@ def evaluate(model: str, data: Path, as_json: bool, report: Path | None, precisi
 
     if report := report or (None if as_json else Path(f"{Path(model).stem}-evaluation.html")):
         if served.precision == "int8":
-            measurements.insert(0, measure(open_model(model, Placement("cpu", "float32", usable_cpus())), examples))
-        filters = first_filters(onnx.load(served.float32_path))
+            measurements.insert(0, measure(load(model, precision="float32"), examples))
+        filters = first_filters(onnx.load_from_string(served.network.float32_file.content))
         write_report(report, Path(model).stem, dataset, part, measurements, [], filters)
         note(f"report: {report}")
     if as_json:

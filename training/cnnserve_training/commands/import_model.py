@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from cnnserve.card import Card, InputSpec, Provenance
 from cnnserve.errors import UsageError, describe_invalid
-from cnnserve.inputs.items import files_under
 from cnnserve.inputs.options import DEFAULT_OPTIONS
+from cnnserve.inputs.unpacking import files_under
 from cnnserve_training.data.dataset import Part
 from cnnserve_training.data.examples import make_examples
 from cnnserve_training.data.tables import read_text

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from cnnserve.card import ImageInput, Provenance
+from cnnserve.card import Provenance
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import UsageError
-from cnnserve.inputs.normalize import normalize
+from cnnserve.inputs.kinds import kind_of
 from cnnserve.inputs.options import Options
 from cnnserve_training.auto import choose_recipe
 from cnnserve_training.checkpoint import Checkpoint
@@ -74,7 +74,7 @@ def train(
     if hardware.rank:
         return
 
-    graph = to_onnx(network, plan.input.shape, normalize(plan.input, validation.raw[:8]))
+    graph = to_onnx(network, plan.input.shape, kind_of(plan.input).normalize(validation.raw[:8]))
     recorded = plan.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
     provenance = Provenance(
         source=Path(recipe).name, dataset=dataset.name, credit=dataset.credit, seed=seed, recipe=recorded
@@ -94,7 +94,7 @@ def train(
 def _examples(
     recipe: Recipe, dataset: Dataset, options: DataOptions, seed: int
 ) -> tuple[Examples, Examples, Examples | None]:
-    if (dataset.kind == "image") != isinstance(recipe.input, ImageInput):
+    if dataset.kind != kind_of(recipe.input).medium:
         raise UsageError(f"the recipe takes {recipe.input.kind} input, but the data holds {dataset.kind}s")
     reading = Options(column=options.column, sample_rate=options.sample_rate)
     parts = {

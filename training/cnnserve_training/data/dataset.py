@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.inputs.prepare import Source
+from cnnserve.inputs.sources import Source
 
 Integers = NDArray[np.int64]
 Kind = Literal["image", "signal"]

@@ -15,12 +15,14 @@ from tqdm import tqdm
 from cnnserve.card import BeatInput, ImageInput, InputSpec
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError
-from cnnserve.inputs.beats import cut_beats
-from cnnserve.inputs.items import prepare_file
+from cnnserve.inputs.beats.kind import cut_beats
+from cnnserve.inputs.kind import InputKind
+from cnnserve.inputs.kinds import kind_of
 from cnnserve.inputs.options import Options
-from cnnserve.inputs.prepare import load_signal, prepare
 from cnnserve.inputs.prepared import Prepared
 from cnnserve.inputs.signal.channels import finite_floats
+from cnnserve.inputs.signal.reading import load_signal
+from cnnserve.inputs.unpacking import unpack_given
 from cnnserve.limits import Limits
 from cnnserve_training.data.cache import cache_folder
 from cnnserve_training.data.dataset import Integers, Part
@@ -91,7 +93,7 @@ def class_indices(labels: Sequence[str], classes: Sequence[str]) -> Integers:
 
 
 def _prepared_on_disk(spec: InputSpec, part: Part, options: Options) -> tuple[NDArray[Any], Integers]:
-    dtype = np.uint8 if isinstance(spec, ImageInput) else np.float32
+    dtype = kind_of(spec).row_type
     counts, problems = np.zeros(len(part.items), np.int64), []
     with tempfile.TemporaryFile(dir=cache_folder()) as file:  # the system's temporary folder may be in memory
         for index, found in enumerate(
@@ -114,7 +116,7 @@ def _prepared_on_disk(spec: InputSpec, part: Part, options: Options) -> tuple[ND
 
 
 def _prepare_all(spec: InputSpec, part: Part, options: Options) -> Iterator[Prepared | CnnserveError]:
-    work = partial(_prepare_one, spec, part, options)
+    work = partial(_prepare_one, kind_of(spec), part, options)
     first = part.items[0] if len(part.items) else None
     if not (isinstance(spec, ImageInput) and isinstance(first, Path) and first.stat().st_size > 8192):
         yield from map(work, range(len(part.items)))  # only decoding photos frees the interpreter for long enough
@@ -124,8 +126,8 @@ def _prepare_all(spec: InputSpec, part: Part, options: Options) -> Iterator[Prep
             yield from pool.map(work, range(start, min(start + _ITEMS_AT_ONCE, len(part.items))))
 
 
-def _prepare_one(spec: InputSpec, part: Part, options: Options, index: int) -> Prepared | CnnserveError:
-    item = part.items[index]
+def _prepare_one(kind: InputKind, part: Part, options: Options, index: int) -> Prepared | CnnserveError:
+    spec, item = kind.spec, part.items[index]
     if isinstance(spec, BeatInput) != bool(part.beats):
         raise UsageError("beat models, and only they, take WFDB records with beat annotations (.atr)")
     try:
@@ -134,11 +136,7 @@ def _prepare_one(spec: InputSpec, part: Part, options: Options, index: int) -> P
             return cut_beats(
                 spec, finite_floats(lead.values), lead.rate or spec.sample_rate, LIMITS, part.beats[index].peaks
             )
-        prepared, *others = (
-            prepare_file(spec, item, options, LIMITS)
-            if isinstance(item, Path)
-            else [prepare(spec, item, options, LIMITS)]
-        )
-        return UsageError("it holds several inputs") if others else prepared
+        only, *others = unpack_given(kind, item, options, LIMITS)  # type: ignore[arg-type]
+        return UsageError("it holds several inputs") if others else kind.prepare(only.source, only.options, LIMITS)
     except CnnserveError as error:
         return error

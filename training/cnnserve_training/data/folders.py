@@ -9,7 +9,7 @@ from pathlib import Path
 from cnnserve.errors import UsageError
 from cnnserve.files import is_visible
 from cnnserve.inputs.formats import IMAGE_FORMATS, format_of
-from cnnserve.inputs.items import files_under
+from cnnserve.inputs.unpacking import files_under
 from cnnserve_training.data.dataset import DataOptions, Kind, Part
 from cnnserve_training.data.tables import named_label_column, read_text
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from cnnserve.errors import CnnserveError, UsageError, about
-from cnnserve.inputs.tables.table import Table, decode_text
-from cnnserve.inputs.tables.layout import NUMBER
 from cnnserve.inputs.signal.text import INDEX_NAME, TIME_NAME
+from cnnserve.inputs.tables.layout import NUMBER
+from cnnserve.inputs.tables.table import Table, decode_text
 from cnnserve_training.data.dataset import DataOptions, Part, label_text
 from cnnserve_training.notes import note
 

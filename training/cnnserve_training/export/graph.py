@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from cnnserve.card import Floats, reference_inputs
+from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, first_line
-from cnnserve.runtime.session import Placement, open_session
 
 _OPSET = 18
 _TOLERANCE = 1e-3  # of the logits' range
@@ -44,17 +44,8 @@ def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | No
 
 @torch.no_grad()
 def require_agreement(network: nn.Module, graph: bytes, batches: list[Floats]) -> None:
-    session = open_session(graph, Placement(threads=torch.get_num_threads()))
+    session = Session(graph, threads=torch.get_num_threads())
     for batch in batches:
-        expected, found = network(torch.from_numpy(batch)).numpy(), session.run(None, {"input": batch})[0]
+        expected, found = network(torch.from_numpy(batch)).numpy(), session.run(batch)[0]
         if found.shape != expected.shape or not np.abs(found - expected).max() <= _TOLERANCE * max(1, np.ptp(expected)):
             raise BadModelError(f"torch and ONNX Runtime disagree at a batch size of {len(batch)}: nothing was written")
-
-
-def convolution_outputs(graph: onnx.ModelProto) -> list[str]:
-    """Each convolution's output, after its activation where one follows at once."""
-    activations = {
-        node.input[0]: node.output[0] for node in graph.graph.node if node.op_type in ("Relu", "Sigmoid", "Tanh")
-    }
-    outputs = [node.output[0] for node in graph.graph.node if node.op_type == "Conv"]
-    return [activations.get(name, name) for name in outputs[:64]]

@@ -18,12 +18,14 @@ from cnnserve.card import (
     Reference,
     reference_inputs,
 )
+from cnnserve.classifier import Classifier
 from cnnserve.cpus import usable_cpus
+from cnnserve.engine.devices import Placement
+from cnnserve.engine.network import Network
+from cnnserve.engine.onnx_file import OnnxFile
+from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, UsageError
-from cnnserve.runtime.model import Model
-from cnnserve.runtime.session import Placement, open_session
 from cnnserve_training.export.calibration import uncalibrated
-from cnnserve_training.export.graph import convolution_outputs
 
 _REFERENCE_SEED, _REFERENCE_COUNT = 0, 2
 
@@ -62,7 +64,7 @@ def first_card(
         reference=reference,
         layers=layers,
         # Of an ensemble, only the first member's.
-        feature_maps=convolution_outputs(graph)[: sum(layer.name.startswith("conv") for layer in layers) or None],
+        feature_maps=_convolution_outputs(graph)[: sum(layer.name.startswith("conv") for layer in layers) or None],
         weights_id=weights_id(graph),
     )
 
@@ -72,9 +74,9 @@ def weights_id(graph: onnx.ModelProto) -> str:
 
 
 def reference_of(graph: onnx.ModelProto, spec: InputSpec) -> Reference:
-    session = open_session(graph.SerializeToString(), Placement(threads=usable_cpus()))
+    session = Session(graph.SerializeToString(), threads=usable_cpus())
     inputs = reference_inputs(_REFERENCE_SEED, _REFERENCE_COUNT, spec.shape)
-    logits = session.run(None, {session.get_inputs()[0].name: inputs})[0]
+    logits = session.run(inputs)[0]
     if not np.isfinite(logits).all():
         raise BadModelError("the model gives NaN or infinity for ordinary inputs")
     return Reference(seed=_REFERENCE_SEED, logits=logits.astype(np.float64).round(5).tolist())
@@ -86,8 +88,16 @@ def with_card(graph: onnx.ModelProto, card: Card) -> bytes:
     return bytes(graph.SerializeToString())
 
 
-def as_served(graph: onnx.ModelProto, card: Card, threads: int | None = None) -> Model:
+def as_served(graph: onnx.ModelProto, card: Card, threads: int | None = None) -> Classifier:
     """Loads it as a server would, card checks included."""
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "model.onnx")).write_bytes(with_card(graph, card))
-        return Model(path, Placement(threads=threads or usable_cpus()))
+    file = OnnxFile(with_card(graph, card), card)
+    return Classifier(Network(file, Placement(threads=threads or usable_cpus())))
+
+
+def _convolution_outputs(graph: onnx.ModelProto) -> list[str]:
+    """Each convolution's output, after its activation where one follows at once."""
+    activations = {
+        node.input[0]: node.output[0] for node in graph.graph.node if node.op_type in ("Relu", "Sigmoid", "Tanh")
+    }
+    outputs = [node.output[0] for node in graph.graph.node if node.op_type == "Conv"]
+    return [activations.get(name, name) for name in outputs[:64]]

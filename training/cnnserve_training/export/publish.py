@@ -7,9 +7,8 @@ from typing import Literal
 import onnx
 
 from cnnserve.card import Card
+from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
-from cnnserve.runtime.model import int8_path
-from cnnserve.runtime.scores import logits_of, softmax
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.export.calibration import baseline_of, calibrate
 from cnnserve_training.export.model_file import as_served, with_card
@@ -27,9 +26,9 @@ def publish(
     graph: onnx.ModelProto, card: Card, train: Examples, validation: Examples, test: Examples | None, out: Path
 ) -> Published:
     """Every choice is made on `validation`. `test` is only reported on."""
-    logits = logits_of(as_served(graph, card), validation.raw)
-    calibration = calibrate(logits, validation.targets)
-    baseline = baseline_of(softmax(logits, calibration.temperature))
+    scores = as_served(graph, card).run(validation.raw)
+    calibration = calibrate(scores, validation.targets)
+    baseline = baseline_of(scores, calibration)
     card = card.model_copy(update={"calibration": calibration, "baseline": baseline})
     twin = try_int8(graph, card, train.raw, validation, labelled=True)
 

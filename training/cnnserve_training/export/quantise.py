@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 
 from cnnserve.card import Card, Floats
+from cnnserve.classifier import Classifier
 from cnnserve.errors import first_line
-from cnnserve.inputs.normalize import normalize
-from cnnserve.runtime.model import Model
+from cnnserve.inputs.kind import InputKind
 from cnnserve_training.data.examples import Examples, Selection
 from cnnserve_training.export.model_file import as_served, reference_of, weights_id
 from cnnserve_training.export.rounding import round_kernels
@@ -45,17 +45,17 @@ class _Batches:
 def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Examples, labelled: bool) -> Twin | None:
     """Ranges come from `typical`, and the verdict from `check`. It says on stderr what it found."""
     original = as_served(graph, card, threads=1)
-    if original.row_seconds < _TOO_QUICK_TO_GAIN:
+    if original.network.row_seconds < _TOO_QUICK_TO_GAIN:
         return None
     try:
-        quantised = _quantised(graph, card, typical)
+        quantised = _quantised(graph, original.kind, typical)
     except Exception as error:  # the quantiser has no error type of its own
         note(f"no int8 file: the graph cannot be quantised: {first_line(error)}")
         return None
     own = {"reference": reference_of(quantised, card.input), "weights_id": weights_id(quantised)}
     twin_card = card.model_copy(update=own | {"precision": "int8", "quantised_from": card.weights_id})
     twin = as_served(quantised, twin_card, threads=1)
-    speed_up = _speed_up(original, twin, normalize(card.input, typical[: min(8, original.batch_rows)]))
+    speed_up = _speed_up(original, twin, original.kind.normalize(typical[: min(8, original.network.batch_rows)]))
     if speed_up < _LEAST_SPEED_UP:
         note(f"no int8 file: it is {speed_up:.2f}x as fast here, short of {_LEAST_SPEED_UP}x")
         return None
@@ -71,11 +71,11 @@ def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Exam
     return Twin(quantised, twin_card)
 
 
-def _quantised(graph: onnx.ModelProto, card: Card, typical: Selection) -> onnx.ModelProto:
-    from onnxruntime import quantization  # slow to import
+def _quantised(graph: onnx.ModelProto, kind: InputKind, typical: Selection) -> onnx.ModelProto:
+    from onnxruntime import quantization  # slow to import. The engine has loaded the library, with telemetry off
 
     rows = np.random.default_rng(0).permutation(len(typical))[:_CALIBRATION_ROWS]
-    batches = (normalize(card.input, typical[rows[start : start + 4]]) for start in range(0, len(rows), 4))
+    batches = (kind.normalize(typical[rows[start : start + 4]]) for start in range(0, len(rows), 4))
     logging.disable(logging.WARNING)  # it gives its advice to the root logger
     try:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -105,13 +105,13 @@ def _one_dense(graph: onnx.ModelProto) -> bool:
     return sum(node.op_type in ("Gemm", "MatMul") for node in graph.graph.node) == 1
 
 
-def _speed_up(original: Model, twin: Model, batch: Floats) -> float:
+def _speed_up(original: Classifier, twin: Classifier, batch: Floats) -> float:
     """Taking turns, and by CPU time, so that other work on the machine does not decide."""
     seconds = np.empty((7, 2))
     for turn in seconds:
         for side, model in enumerate((original, twin)):
             started = time.thread_time()
-            model.run(batch)
+            model.network.run(batch)
             turn[side] = time.thread_time() - started
     return float(seconds[:, 0].min() / seconds[:, 1].min())
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from cnnserve.card import Floats, reference_inputs
+from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, UsageError, first_line
-from cnnserve.runtime.session import Placement, open_session
 
 _INPUT, _OUTPUT = "input", "logits"
 _LEAST_OPSET = 13
@@ -87,12 +87,12 @@ def standardised(foreign: Foreign, bgr: bool) -> onnx.ModelProto:
 
 
 def _original_outputs(foreign: Foreign, trial: Floats) -> NDArray[Any]:
-    session = open_session(foreign.graph.SerializeToString(), Placement())
+    session = Session(foreign.graph.SerializeToString())
     laid_out = np.moveaxis(trial, 1, -1) if foreign.channels_last else trial
     rows = laid_out.astype(helper.tensor_dtype_to_np_dtype(foreign.element_type))[:, np.newaxis]
-    copies, name = foreign.fixed_batch or 1, session.get_inputs()[0].name
+    copies = foreign.fixed_batch or 1
     try:
-        runs = [session.run(None, {name: row.repeat(copies, axis=0)}) for row in rows]
+        runs = [session.run(row.repeat(copies, axis=0)) for row in rows]
     except Exception as error:
         raise BadModelError(f"the model fails on an input of shape {rows.shape[1:]}: {first_line(error)}") from error
     # Some exporters put the class number first and the scores after it.
@@ -208,8 +208,8 @@ def _constant(graph: onnx.GraphProto, name: str, value: NDArray[Any]) -> str:
 
 def _agrees(graph: onnx.ModelProto, trial: Floats, expected: NDArray[Any]) -> bool:
     try:
-        session = open_session(graph.SerializeToString(), Placement())
-        found = [session.run(None, {_INPUT: batch})[0] for batch in (trial[:1], trial)]
+        session = Session(graph.SerializeToString())
+        found = [session.run(batch)[0] for batch in (trial[:1], trial)]
     except Exception:
         return False
     tolerance = 2e-3 * max(1, np.ptp(expected))

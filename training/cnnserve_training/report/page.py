@@ -11,6 +11,7 @@ from PIL import Image
 
 from cnnserve.explain.picture import data_url, draw_input, plot, stretched
 from cnnserve.files import write_atomically
+from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.dataset import Dataset
 from cnnserve_training.history import Epoch
 from cnnserve_training.measurement import Measurement
@@ -71,9 +72,9 @@ def _confusion(found: Measurement) -> dict[str, Any]:
 
 def _mistakes(found: Measurement) -> list[dict[str, Any]]:
     wrong, labels = np.flatnonzero(found.answers != found.targets), found.card.labels
-    mistakes = []
+    kind, mistakes = kind_of(found.card.input), []
     for index in wrong[np.argsort(-found.confidence[wrong])][:_MOST_MISTAKES]:
-        picture = draw_input(found.card.input, found.examples.raw[found.first_rows[index]])
+        picture = draw_input(kind.viewable(found.examples.raw[found.first_rows[index]]))
         picture.thumbnail((192, 128))
         answer, truth = labels[found.answers[index]], labels[found.targets[index]]
         mistakes.append(
