@@ -9,9 +9,13 @@ ARGS =
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
+# kserve, whose client the tests use, asks for an old psutil and protobuf, and works with the pinned ones.
+# They go in last, so that the tests run with what serving runs with.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	grep -vE '^(psutil|protobuf)==' constraints.txt > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/constraints.txt --editable '.[test]'
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps psutil protobuf
 	touch $@
 
 serve: .venv-serve/installed
