@@ -15,5 +15,5 @@ rm -r onnxruntime/capi/libonnxruntime.so* onnxruntime/quantization onnxruntime/t
 strip --strip-debug uvloop/*.so csimdjson*.so _pyspng_c*.so yaml/*.so httptools/parser/*.so
 
 # Bytecode for the modules that a server loads, since a read-only container cannot write it later.
-"$target/bin/python" -c "import cnnserve.cli, cnnserve.api.server, cnnserve.api.app, sleepecg, uvloop
-import uvicorn.protocols.http.httptools_impl, uvicorn.lifespan.on, PIL.Image; PIL.Image.init()"
+"$target/bin/python" -c "import cnnserve.cli.main, cnnserve.process.serve, cnnserve.process.uvicorn_server
+import cnnserve.http.app, pillow_heif, sleepecg, uvloop, uvicorn.lifespan.on, PIL.Image; PIL.Image.init()"

@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 
 from cnnserve.card import BeatInput
 from cnnserve.errors import BadInputError, BadRequestError, TooLargeError, UnsupportedFormatError
-from cnnserve.inputs.normalize import normalize
 from cnnserve.limits import Limits
 from tests.inputs.test_images import FORMATS, QUARTERS, save
 from tests.inputs.test_signals import WAVE
 from tests.inputs.test_text_signals import FORMS
-from tests.support.models import image_spec, prepared, signal_spec
+from tests.support.models import image_spec, normalize, prepared, signal_spec
 from tests.support.signal_files import audio, npy
 
 IMAGE_SPECS = st.sampled_from([image_spec(), image_spec(framing="crop"), image_spec(28, 1, framing="ink")])

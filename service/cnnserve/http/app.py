@@ -1,32 +1,55 @@
-"""Puts one worker's ASGI app together."""
+"""Puts the ASGI app together."""
 
+import os
+from dataclasses import fields
 from functools import cache, partial
 from http import HTTPStatus
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi_offline import FastAPIOffline
+from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from cnnserve.api.v2_routes import v2_router
-from cnnserve.api.worker import Worker
-from cnnserve.errors import CnnserveError
+from cnnserve.cpus import usable_cpus
+from cnnserve.errors import CnnserveError, UsageError, describe_invalid
 from cnnserve.http.gateway import Gateway
 from cnnserve.http.openapi import describe
 from cnnserve.http.replies import error_reply
 from cnnserve.http.routes import main_router
 from cnnserve.http.tracing import traced
+from cnnserve.http.v2.routes import v2_router
+from cnnserve.serving.service import Service
+from cnnserve.serving.team import Team
+from cnnserve.settings import BUNDLED_MODELS, AppSettings
 
-_PLAYGROUND = Path(__file__).parents[1] / "playground"
+_PLAYGROUND = Path(__file__).parent / "playground"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'"
 
 
-def create_app(worker: Worker) -> ASGIApp:
+def create_app(models: str | os.PathLike[str] = BUNDLED_MODELS, *, threads: int | None = None, **settings: Any) -> ASGIApp:
+    """The whole service as an ASGI app, to mount in another or to give to any ASGI server. The models are loaded now.
+
+    `models` is a folder or a file. `settings` are those of `cnnserve serve`, such as `api_key` or `max_pixels`, apart
+    from those of the process and its socket. `threads` defaults to the usable CPUs.
+    """
+    known = [setting.name for setting in fields(AppSettings) if setting.name != "models"]
+    if unknown := settings.keys() - known:
+        raise UsageError(f"an app has no setting {min(unknown)!r}: choose from {', '.join(known)}")
+    try:
+        checked = TypeAdapter(AppSettings).validate_python(settings | {"models": Path(models).absolute()})
+    except ValidationError as error:
+        raise UsageError(describe_invalid(error)) from None
+    return app_for(Service(checked, Team.of_one(), usable_cpus() if threads is None else threads))
+
+
+def app_for(service: Service) -> ASGIApp:
     api = FastAPIOffline(
         title="cnnserve",
         summary="CNN classifiers for images and signals. /v2 speaks the Open Inference Protocol.",
@@ -34,20 +57,19 @@ def create_app(worker: Worker) -> ASGIApp:
         redoc_url=None,
         static_url="/docs-assets",
         swagger_ui_parameters={"validatorUrl": None},
-        lifespan=lambda _: worker.running(),
         exception_handlers={CnnserveError: _our_error, HTTPException: _routing_error},
     )
-    api.openapi = cache(partial(describe, api, bool(worker.settings.api_key)))  # type: ignore[method-assign]
-    api.include_router(main_router(worker))
-    api.include_router(v2_router(worker))
+    api.openapi = cache(partial(describe, api, bool(service.settings.api_key)))  # type: ignore[method-assign]
+    api.include_router(main_router(service))
+    api.include_router(v2_router(service))
     api.mount("/playground", StaticFiles(directory=_PLAYGROUND))
     api.add_route("/", _playground, include_in_schema=False)
 
-    app: ASGIApp = Gateway(api, worker)
-    if origins := worker.settings.cors_origins:
+    app: ASGIApp = Gateway(api, service)
+    if origins := service.settings.cors_origins:
         allowed = [origin.strip().rstrip("/") for origin in origins.split(",")]
         app = CORSMiddleware(app, allowed, ["GET", "POST"], ["*"], expose_headers=["retry-after", "x-request-id"])
-    return traced(app, endpoint) if (endpoint := worker.settings.traces_endpoint) else app
+    return traced(app, endpoint) if (endpoint := service.settings.traces_endpoint) else app
 
 
 async def _playground(_: Request) -> Response:

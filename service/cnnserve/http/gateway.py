@@ -8,87 +8,84 @@ import logging
 import re
 import secrets
 import traceback
-from collections.abc import Awaitable, Callable
-from functools import lru_cache, partial
+from functools import partial
 from itertools import count
 from time import perf_counter
-from urllib.parse import parse_qsl
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cnnserve.api import v1, v2_infer
-from cnnserve.api.call import Call
-from cnnserve.api.worker import Worker
-from cnnserve.errors import BadRequestError, CnnserveError, WrongMethodError
+from cnnserve.errors import CnnserveError, WrongMethodError
+from cnnserve.http import v1
 from cnnserve.http.access import require_api_key
-from cnnserve.http.replies import Reply, error_reply
+from cnnserve.http.query import parse_query, target_of
+from cnnserve.http.replies import error_reply
+from cnnserve.http.request import Request
+from cnnserve.http.v2.infer import infer
 from cnnserve.logs import log
-from cnnserve.metrics import note_request
+from cnnserve.serving.service import Service
 
-Handler = Callable[[Call], Awaitable[Reply]]
-
-_V1 = re.compile(r"/v1/models/([^/]+)/(predict|explain)")
-_V2 = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
+_HANDLERS = {"predict": v1.predict, "explain": v1.explain, "infer": infer}
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
 
 class Gateway:
-    def __init__(self, rest: ASGIApp, worker: Worker) -> None:
-        self._rest, self._worker, self._settings = rest, worker, worker.settings
+    def __init__(self, other_routes: ASGIApp, service: Service) -> None:
+        self._other_routes, self._service, self._settings = other_routes, service, service.settings
         self._id_prefix, self._numbers = secrets.token_hex(6).encode(), count()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._rest(scope, receive, send)
+            self._service.running_loop()
+            return await self._other_routes(scope, receive, send)
         started, headers = perf_counter(), dict(scope["headers"])
-        path = scope["path"].removeprefix(scope["root_path"])
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%s-%d" % (self._id_prefix, next(self._numbers))
 
-        call, target = Call(headers, receive, self._worker.admission), _target(path)
+        request, target, found_model = Request(headers, receive, self._service), target_of(path), ""
         try:
             if self._settings.api_key:
                 require_api_key(self._settings, path, headers)
             if target is None:
-                return await self._rest(scope, receive, partial(self._send_tagged, send, scope, request_id, started))
+                return await self._other_routes(scope, receive, partial(self._tag, send, scope, request_id, started))
             if scope["method"] != "POST":
                 raise WrongMethodError("send inputs with POST")
-            name, version, action = target
-            asked_version, handler = _plan(action, scope["query_string"])
-            call.loaded, call.shadow = self._worker.registry.choose(name, version or asked_version)
-            call.model = name
-            await call.admit()
-            reply = await handler(call)
+            request.query = parse_query(target.action, scope["query_string"])
+            version = target.version or request.query.version
+            request.model, request.shadow = self._service.registry.route(target.model, version).choose(version)
+            found_model = target.model
+            reply = await _HANDLERS[target.action](request)
         except CnnserveError as error:
             reply = error_reply(error)
             # An error from a thread forms a cycle with the frames that hold the body, and collections are rare.
             traceback.clear_frames(error.__traceback__)
         except asyncio.CancelledError:
-            if call.aborted is None:
+            if request.aborted is None:
                 raise
-            reply = error_reply(call.aborted)
+            reply = error_reply(request.aborted)
         except Exception:
             log("internal error", logging.ERROR, traceback=True, request_id=request_id.decode())
             reply = error_reply(CnnserveError(f"a bug in cnnserve: its log has more under {request_id.decode()}"))
         finally:
-            call.close()
+            request.close()
 
-        sent = [
+        if target:
+            self._service.meters.count_request(found_model, reply.status, perf_counter() - started)
+        reply_headers = [
             (b"content-type", reply.content_type),
             (b"content-length", b"%d" % len(reply.body)),
             (b"x-request-id", request_id),
         ]
         if reply.headers:
-            sent += reply.headers
-        if target:
-            note_request(call.model, reply.status, perf_counter() - started)
-        await send({"type": "http.response.start", "status": reply.status, "headers": sent})
+            reply_headers += reply.headers
+        await send({"type": "http.response.start", "status": reply.status, "headers": reply_headers})
         await send({"type": "http.response.body", "body": reply.body})
         if reply.code or self._settings.access_log:
             self._log(scope, request_id, started, reply.status, reply.code)
 
-    async def _send_tagged(self, send: Send, scope: Scope, request_id: bytes, started: float, message: Message) -> None:
+    async def _tag(self, send: Send, scope: Scope, request_id: bytes, started: float, message: Message) -> None:
+        """Sends one of FastAPI's messages, with the request's id."""
         if message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
             self._log(scope, request_id, started, message["status"], None)
@@ -100,23 +97,3 @@ class Gateway:
             seconds = round(perf_counter() - started, 6)
             where = {"method": scope["method"], "path": scope["path"][:200]}
             log("request", request_id=request_id.decode(), **where, status=status, code=code, seconds=seconds)
-
-
-@lru_cache(maxsize=256)
-def _target(path: str) -> tuple[str, str | None, str] | None:
-    """An inference route's model, version and action."""
-    if match := _V1.fullmatch(path):
-        return match[1], None, match[2]
-    return (match[1], match[2], "infer") if (match := _V2.fullmatch(path)) else None
-
-
-@lru_cache(maxsize=256)
-def _plan(action: str, query_string: bytes) -> tuple[str | None, Handler]:
-    """Callers repeat their queries, so each is parsed and checked once."""
-    pairs = parse_qsl(query_string.decode("latin-1"), keep_blank_values=True)
-    if len(query := dict(pairs)) < len(pairs):
-        raise BadRequestError("a query parameter is given twice")
-    version = query.pop("version", None)
-    return version, {"predict": v1.predict_with, "explain": v1.explain_with, "infer": v2_infer.infer_with}[action](
-        query
-    )

@@ -9,6 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from cnnserve.http.replies import STATUSES
 from cnnserve.http.schemas import Answer, Explanation, Problem
+from cnnserve.http.query import ExplainOptions
 from cnnserve.inputs.options import Options
 
 Json = dict[str, Any]
@@ -27,10 +28,7 @@ def describe(app: FastAPI, keyed: bool) -> Json:
     predict = _operation("predict", "Classify images or signals", "Answer")
     explain = _operation("explain", "Show why the model answered so", "Explanation")
     explain["responses"]["200"]["content"]["image/png"] = {"schema": _FILE}
-    explain["parameters"] += [
-        _query("format", {"enum": ["json", "png"], "default": "json", "description": "The form of the answer."}),
-        _query("window", {"type": "integer", "minimum": 0, "description": "Default: the one most sure of the answer."}),
-    ]
+    explain["parameters"] += [_query(*each) for each in ExplainOptions.model_json_schema()["properties"].items()]
     inference = {f"/v1/models/{{name}}/{each['operationId']}": {"post": each} for each in (predict, explain)}
     document["paths"] = inference | document["paths"]
     if keyed:

@@ -1,4 +1,4 @@
-"""The one table from errors to HTTP statuses."""
+"""Replies, and the one table from errors to HTTP statuses."""
 
 from dataclasses import dataclass
 

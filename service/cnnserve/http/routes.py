@@ -3,17 +3,16 @@
 import asyncio
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from cnnserve.api.worker import Worker
+from cnnserve.serving.service import Service
 from cnnserve.errors import NotReadyError
 from cnnserve.http.schemas import LoadFailure, ModelEntry, ModelList, Problem
-from cnnserve.metrics import exposition
-from cnnserve.runtime.registry import Registry
+from cnnserve.serving.series import EXPOSITION_TYPE, exposition
+from cnnserve.serving.registry import Registry
 
 
-def main_router(worker: Worker) -> APIRouter:
-    router, registry = APIRouter(), worker.registry
+def main_router(service: Service) -> APIRouter:
+    router, registry = APIRouter(), service.registry
 
     @router.get("/v1/models", tags=["models"])
     async def list_models() -> ModelList:
@@ -35,8 +34,8 @@ def main_router(worker: Worker) -> APIRouter:
     @router.get("/health/ready", tags=["operations"], responses={503: {"model": Problem}})
     @router.get("/v2/health/ready", include_in_schema=False)
     async def ready() -> dict[str, bool]:
-        if worker.draining or not registry.routes:
-            raise NotReadyError("the server is shutting down" if worker.draining else "no model is loaded")
+        if service.draining or not registry.routes:
+            raise NotReadyError("the server is shutting down" if service.draining else "no model is loaded")
         return {"ready": True}
 
     @router.get(
@@ -44,23 +43,24 @@ def main_router(worker: Worker) -> APIRouter:
     )
     async def metrics() -> Response:
         """Prometheus metrics, summed over all workers."""
-        worker.process_meter.update()
-        return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        service.meters.measure_process()
+        text = await asyncio.to_thread(exposition, service.team.ledgers)
+        return Response(text, media_type=EXPOSITION_TYPE)
 
     return router
 
 
 def _entry(registry: Registry, name: str, version: str | None) -> ModelEntry:
-    predictor = registry.find(name, version).predictor
-    route, model = registry.routes[name], predictor.model
+    route = registry.route(name, version)
+    model = route.find(version)
     return ModelEntry(
         name=name,
-        version=predictor.version,
+        version=model.version,
         versions=list(route.versions),
         candidate=route.candidate.version if route.candidate else None,
-        device=model.device,
-        precision=model.precision,
-        card=model.card,
+        device=model.network.placement.device,
+        precision=model.network.precision,
+        card=model.network.card,
         failures=[failure for failure in _failures(registry) if failure.name == name],
     )
 

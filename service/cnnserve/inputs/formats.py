@@ -28,6 +28,7 @@ is_json = re.compile(_SIGNATURES["JSON"]).match
 
 IMAGE_FORMATS = frozenset({"PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM"})
 SIGNAL_FORMATS = frozenset({"NPY", "WAV", "FLAC", "TEXT"})
+BINARY_FORMATS = IMAGE_FORMATS | (SIGNAL_FORMATS - {"TEXT"})
 
 
 def format_of(data: bytes) -> str | None:

@@ -1,107 +1,95 @@
-"""Batching with no timer: whenever the model is free, it takes whatever is waiting."""
+"""Batching with no timer: whenever the network is free, it takes whatever is waiting."""
 
 import asyncio
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.inputs.normalize import normalize
-from cnnserve.metrics import ModelMeters
-from cnnserve.runtime.model import Model
-from cnnserve.runtime.scores import Scores
+from cnnserve.serving.metrics import ModelMeters
 
-Ticket = asyncio.Future[tuple[Scores, int]]  # a batch's scores, and the row at which the job's own begin
+Output = TypeVar("Output")
 
 
 @dataclass(slots=True)
 class _Job:
     rows: NDArray[Any]
-    raw: bool
-    decode_seconds: float
-    ticket: Ticket
-    queued: float
+    done: asyncio.Future[Any]
+    queued_at: float
 
 
-class Batcher:
-    def __init__(self, model: Model, meters: ModelMeters) -> None:
-        self._model, self._meters = model, meters
-        self._loop = asyncio.get_running_loop()
+class Batcher(Generic[Output]):
+    def __init__(
+        self, run: Callable[[NDArray[Any]], Output], most_rows: int, thread: Executor | None, meters: ModelMeters
+    ) -> None:
+        """Without a `thread`, batches run on the event loop."""
+        self._run, self._most_rows, self._thread, self._meters = run, most_rows, thread, meters
         self._waiting: deque[_Job] = deque()
-        self._busy = self._depth_shown = False
-        self._thread = ThreadPoolExecutor(1, "inference")
+        self._working: asyncio.Task[None] | None = None
 
-    def submit(self, rows: NDArray[Any], raw: bool, decode_seconds: float = 0) -> Ticket:
-        """Raw rows are normalised here, and their decoding counted here, because once a batch is cheaper."""
-        ticket: Ticket = self._loop.create_future()
-        self._waiting.append(_Job(rows, raw, decode_seconds, ticket, perf_counter()))
-        if not self._busy:
-            self._busy = True
-            self._loop.call_soon(self._gather, 0, 0)
-        elif not self._model.light:
-            self._show_depth()
-        return ticket
+    def submit(self, rows: NDArray[Any]) -> asyncio.Future[tuple[Output, int]]:
+        """Gives the output for the whole batch, and the row at which these begin. Cancelling withdraws them."""
+        if self._working is None:
+            self._working = asyncio.create_task(self._work())
+        job = _Job(rows, self._working.get_loop().create_future(), perf_counter())
+        self._waiting.append(job)
+        self._meters.count_waiting(1)
+        return job.done
 
-    def _gather(self, one_turn_ago: int, two_turns_ago: int) -> None:
-        """Lets in the requests that have already arrived. One takes two turns of the loop from its socket to here."""
-        if two_turns_ago < len(self._waiting) < self._model.batch_rows:
-            self._loop.call_soon(self._gather, len(self._waiting), one_turn_ago)
-        else:
-            self._start()
+    async def _work(self) -> None:
+        try:
+            await self._let_arrivals_in()
+            while jobs := self._take_batch():
+                await self._run_batch(jobs)
+                if self._waiting:
+                    await asyncio.sleep(0)  # so that these callers are answered before the next batch
+        finally:
+            self._working = None
 
-    def _start(self) -> None:
-        if not (jobs := self._take()):
-            self._busy = False
-        elif self._model.light:
-            self._finish(jobs, self._run(jobs))
-        else:
-            running = self._loop.run_in_executor(self._thread, self._run, jobs)
-            running.add_done_callback(lambda done: self._finish(jobs, done.result()))
+    async def _let_arrivals_in(self) -> None:
+        """A request that has already arrived takes two turns of the loop from its socket to here."""
+        one_turn_ago = two_turns_ago = 0
+        while two_turns_ago < len(self._waiting) < self._most_rows:
+            one_turn_ago, two_turns_ago = len(self._waiting), one_turn_ago
+            await asyncio.sleep(0)
 
-    def _take(self) -> list[_Job]:
+    def _take_batch(self) -> list[_Job]:
         jobs: list[_Job] = []
-        room, waiting = self._model.batch_rows, self._waiting
-        while waiting and (not jobs or (len(waiting[0].rows) <= room and waiting[0].raw == jobs[0].raw)):
+        waiting, waiting_before, room = self._waiting, len(self._waiting), self._most_rows
+        while waiting and (not jobs or len(waiting[0].rows) <= room):
             job = waiting.popleft()
-            if not job.ticket.cancelled():  # its caller has left
+            if not job.done.cancelled():
                 jobs.append(job)
                 room -= len(job.rows)
-        if waiting or self._depth_shown:
-            self._show_depth()
+        self._meters.count_waiting(len(waiting) - waiting_before)
         return jobs
 
-    def _show_depth(self) -> None:
-        self._meters.queue_depth.set(len(self._waiting))
-        self._depth_shown = bool(self._waiting)
-
-    def _run(self, jobs: list[_Job]) -> Scores | Exception:
-        started, model, meters = perf_counter(), self._model, self._meters
+    async def _run_batch(self, jobs: list[_Job]) -> None:
         try:
-            batch = jobs[0].rows if len(jobs) == 1 else np.concatenate([job.rows for job in jobs])
-            outputs = model.run(normalize(model.require_card().input, batch) if jobs[0].raw else batch)
-        except Exception as error:  # handed to the callers, so that the queue keeps moving
-            return error
-        meters.inference.inc(perf_counter() - started)
-        meters.queue.inc(sum([started - job.queued for job in jobs]))
-        meters.decode.inc(sum([job.decode_seconds for job in jobs]))
-        meters.batch_size.observe(len(batch))
-        return Scores(outputs, model.card)
-
-    def _finish(self, jobs: list[_Job], outcome: Scores | Exception) -> None:
-        row = 0
-        for job in jobs:
-            if job.ticket.cancelled():
-                pass
-            elif isinstance(outcome, Exception):
-                job.ticket.set_exception(outcome)
+            if self._thread:
+                ran = await asyncio.get_running_loop().run_in_executor(self._thread, self._timed_run, jobs)
             else:
-                job.ticket.set_result((outcome, row))
-            row += len(job.rows)
-        if self._waiting:
-            self._loop.call_soon(self._start)
-        else:
-            self._busy = False
+                ran = self._timed_run(jobs)
+        except Exception as error:  # handed to the callers, so that the queue keeps moving
+            for job in jobs:
+                if not job.done.cancelled():
+                    job.done.set_exception(error)
+            return
+        output, started, ended = ran
+        first_row, queue_seconds = 0, 0.0
+        for job in jobs:
+            if not job.done.cancelled():
+                job.done.set_result((output, first_row))
+            first_row += len(job.rows)
+            queue_seconds += started - job.queued_at
+        self._meters.count_batch(first_row, queue_seconds, ended - started)
+
+    def _timed_run(self, jobs: list[_Job]) -> tuple[Output, float, float]:
+        started = perf_counter()
+        output = self._run(jobs[0].rows if len(jobs) == 1 else np.concatenate([job.rows for job in jobs]))
+        return output, started, perf_counter()

@@ -1,184 +1,120 @@
-"""Prometheus metrics. Every label value comes from a model file or from this code, never from a request.
+"""Counting what a worker does. Every label value comes from a model file or from this code, never from a request."""
 
-With several workers, PROMETHEUS_MULTIPROC_DIR must be set before this module is imported.
-"""
-
-import collections
-import os
+import threading
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
 
 import psutil
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
+from cnnserve.answers.answer import Answer
+from cnnserve.answers.scores import Ranking
 from cnnserve.card import Card
+from cnnserve.engine.network import Network
+from cnnserve.serving import series
+from cnnserve.serving.ledger import Ledger, Numbers
 
-disable_created_metrics()  # type: ignore[no-untyped-call]
-_REGISTRY = CollectorRegistry()
 _MOST_LABELS = 32
 _OTHER = "(other)"
-_VERSIONED = ("model", "version")
 
 
-Prediction = tuple[int, float]  # a class and its probability
+def _observe(histogram: Numbers, bounds: tuple[float, ...], amount: float) -> None:
+    histogram[bisect_left(bounds, amount)] += 1
+    histogram[-1] += amount
 
 
-class _Histogram(Histogram):
-    def observe_all(self, amounts: Sequence[float]) -> None:
-        self._sum.inc(sum(amounts))
-        for bucket, count in collections.Counter(map(partial(bisect_left, self._upper_bounds), amounts)).items():
-            self._buckets[bucket].inc(count)
+class WorkerMeters:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._cpu_counted = ledger, 0.0
+        self._by_outcome: dict[tuple[str, int], tuple[Numbers, Numbers]] = {}
+        series.WORKERS.numbers(ledger)[0] = 1
 
+    def count_request(self, model: str, status: int, seconds: float) -> None:
+        requests, duration = self._by_outcome.get((model, status)) or self._look_up(model, status)
+        requests[0] += 1
+        _observe(duration, series.DURATION.bounds, seconds)
 
-def _counter(name: str, meaning: str, *labels: str) -> Counter:
-    return Counter(f"cnnserve_{name}_total", meaning, labels, registry=_REGISTRY)
+    def count_load_failure(self, model: str) -> None:
+        series.LOAD_FAILURES.numbers(self._ledger, model)[0] += 1
 
+    def show_load_failing(self, model: str, failing: bool) -> None:
+        series.LOAD_FAILING.numbers(self._ledger, model)[0] = failing
 
-def _highest(name: str, meaning: str, *labels: str) -> Gauge:
-    return Gauge(f"cnnserve_{name}", meaning, labels, registry=_REGISTRY, multiprocess_mode="livemax")
+    def measure_process(self) -> None:
+        cpu = time.process_time()
+        series.CPU.numbers(self._ledger)[0] += max(0, cpu - self._cpu_counted)  # the clock starts again in a fork
+        self._cpu_counted = cpu
+        series.MEMORY.numbers(self._ledger)[0] = psutil.Process().memory_info().rss
 
-
-def _summed(name: str, meaning: str, *labels: str) -> Gauge:
-    return Gauge(f"cnnserve_{name}", meaning, labels, registry=_REGISTRY, multiprocess_mode="livesum")
-
-
-def _histogram(name: str, meaning: str, buckets: list[float], *labels: str) -> _Histogram:
-    return _Histogram(f"cnnserve_{name}", meaning, labels, registry=_REGISTRY, buckets=buckets)
-
-
-_SECONDS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]
-_REQUESTS = _counter("requests", "Inference requests answered, by HTTP status.", "model", "code")
-_DURATION = _histogram("request_duration_seconds", "Time from a request's headers to its answer.", _SECONDS, "model")
-_STAGE = _counter("stage_seconds", "Time spent decoding, queueing and in inference.", *_VERSIONED, "stage")
-_BATCH = _histogram("batch_size", "Rows in each run of the network.", [1, 2, 4, 8, 16, 32, 64, 128], *_VERSIONED)
-_QUEUE = _summed("queue_depth", "Jobs waiting for the network.", *_VERSIONED)
-_PREDICTIONS = _counter("predictions", "Images, windows and beats classified, by label.", *_VERSIONED, "label")
-_UNCERTAIN = _counter("uncertain_predictions", "Predictions below the card's threshold.", *_VERSIONED)
-_CONFIDENCE = _histogram("confidence", "Probability of the top class.", [0.25, 0.5, 0.75, 0.9, 0.99], *_VERSIONED)
-_BASELINE_SHARE = _highest("baseline_class_share", "A label's share on validation data.", *_VERSIONED, "label")
-_BASELINE_CONFIDENCE = _highest("baseline_confidence", "Mean confidence on validation data.", *_VERSIONED)
-_INFO = _highest("model_info", "1 for each model version in service.", *_VERSIONED, "device", "precision")
-_CPU = _counter("process_cpu_seconds", "CPU time of all workers.")
-_MEMORY = _summed("process_resident_memory_bytes", "Resident memory of all workers.")
-_WORKERS = _summed("workers", "Live worker processes.")
-SHADOWED = _counter("shadow_predictions", "A shadow's predictions, by agreement.", *_VERSIONED, "outcome")
-LOAD_FAILURES = _counter("model_load_failures", "Attempts to load a model file that failed.", "model")
-LOAD_FAILING = _highest("model_load_failing", "1 while a model has a file that cannot be loaded.", "model")
-
-
-# A request's six updates, each under a lock and with several workers into a file, would cost as much as decoding a
-# digit. So items are noted beside the function that counts them, which later gets them all at once.
-_noted: collections.deque[tuple[Callable[[list[Any]], None], Any]] = collections.deque()
-
-
-def publish_noted() -> None:
-    groups = collections.defaultdict(list)
-    while _noted:
-        count, item = _noted.popleft()
-        groups[count].append(item)
-    for count, items in groups.items():
-        count(items)
-
-
-def note_request(model: str, status: int, seconds: float) -> None:
-    _noted.append((_request_counter(model, status), seconds))
-
-
-@cache
-def _request_counter(model: str, status: int) -> Callable[[list[float]], None]:
-    requests, duration = _REQUESTS.labels(model, str(status)), _DURATION.labels(model)
-
-    def count(seconds: list[float]) -> None:
-        requests.inc(len(seconds))
-        duration.observe_all(seconds)
-
-    return count
+    def _look_up(self, model: str, status: int) -> tuple[Numbers, Numbers]:
+        found = series.REQUESTS.numbers(self._ledger, model, str(status)), series.DURATION.numbers(self._ledger, model)
+        self._by_outcome[model, status] = found
+        return found
 
 
 class ModelMeters:
     """One model version's series, looked up once."""
 
-    def __init__(self, name: str, version: str, card: Card | None, device: str, precision: str) -> None:
-        own = name, version
-        self.decode, self.queue, self.inference = (
-            _STAGE.labels(*own, each) for each in ("decode", "queue", "inference")
-        )
-        self.batch_size, self.queue_depth = _BATCH.labels(*own), _QUEUE.labels(*own)
-        self._confidence, self._uncertain = _CONFIDENCE.labels(*own), _UNCERTAIN.labels(*own)
-        self._uncertain_below = card.calibration.uncertain_below if card else 0
-        labels = _bounded_labels(card) if card else []
-        self._predictions = [_PREDICTIONS.labels(*own, label) for label in labels]
-        self._standing = {_INFO.labels(*own, device, precision): 1.0}
-        if card and card.baseline:
-            self._standing[_BASELINE_CONFIDENCE.labels(*own)] = card.baseline.mean_confidence
-            for label, share in zip(labels, card.baseline.class_shares, strict=True):
-                gauge = _BASELINE_SHARE.labels(*own, label)
-                self._standing[gauge] = self._standing.get(gauge, 0) + share
+    def __init__(self, ledger: Ledger, name: str, version: str, network: Network) -> None:
+        self._ledger, self._own = ledger, (name, version)
+        self._card, self._placed = network.card, (network.placement.device, network.precision)
+        self._labels = _bounded_labels(network.card) if network.card else []
+        self._decode = self._numbers(series.STAGE, "decode")
+        self._queue = self._numbers(series.STAGE, "queue")
+        self._inference = self._numbers(series.STAGE, "inference")
+        self._batch_size = self._numbers(series.BATCH_SIZE)
+        self._queue_depth = self._numbers(series.QUEUE_DEPTH)
+        self._confidence = self._numbers(series.CONFIDENCE)
+        self._uncertain = self._numbers(series.UNCERTAIN)
+        self._predictions = [self._numbers(series.PREDICTIONS, label) for label in self._labels]
+        self._counting_predictions = threading.Lock()  # a long signal's are counted on a thread
 
     def show(self, in_service: bool) -> None:
-        """Series cannot be removed with several workers, so those of a retired model go to zero."""
-        for gauge, value in self._standing.items():
-            gauge.set(value if in_service else 0)
+        """Series are never removed, so those of a retired model go to zero."""
+        self._numbers(series.MODEL_INFO, *self._placed)[0] = in_service
+        if self._card and (baseline := self._card.baseline):
+            self._numbers(series.BASELINE_CONFIDENCE)[0] = baseline.mean_confidence * in_service
+            shares = dict.fromkeys(self._labels, 0.0)
+            for label, share in zip(self._labels, baseline.class_shares, strict=True):
+                shares[label] += share
+            for label, share in shares.items():
+                self._numbers(series.BASELINE_SHARE, label)[0] = share * in_service
 
-    def note_prediction(self, prediction: Prediction) -> None:
-        _noted.append((self.count_predictions, prediction))
+    def count_decoding(self, seconds: float) -> None:
+        self._decode[0] += seconds
 
-    def count_predictions(self, predictions: list[Prediction]) -> None:
-        indices, probabilities = zip(*predictions, strict=True)
-        for index, count in collections.Counter(indices).items():
-            self._predictions[index].inc(count)
-        self._confidence.observe_all(probabilities)
-        if uncertain := bisect_left(sorted(probabilities), self._uncertain_below):
-            self._uncertain.inc(uncertain)
+    def count_waiting(self, jobs: int) -> None:
+        """Negative as they leave the queue."""
+        self._queue_depth[0] += jobs
+
+    def count_batch(self, rows: int, queue_seconds: float, inference_seconds: float) -> None:
+        self._queue[0] += queue_seconds
+        self._inference[0] += inference_seconds
+        _observe(self._batch_size, series.BATCH_SIZE.bounds, rows)
+
+    def count_answer(self, answer: Answer) -> None:
+        if answer.prepared.spans:
+            self.count_predictions(answer.scores.ranked(1), range(len(answer.scores)))
+        else:
+            self.count_predictions(answer.scores.ranked(answer.prepared.top_k), (answer.row,))
+
+    def count_predictions(self, ranking: Ranking, rows: Iterable[int]) -> None:
+        for row in rows:
+            with self._counting_predictions:
+                self._predictions[ranking.indices[row][0]][0] += 1
+                _observe(self._confidence, series.CONFIDENCE.bounds, ranking.probabilities[row][0])
+                if ranking.uncertain[row]:
+                    self._uncertain[0] += 1
+
+    def count_shadowed(self, outcome: str, predictions: int) -> None:
+        self._numbers(series.SHADOWED, outcome)[0] += predictions
+
+    def _numbers(self, of: series.Series, *more_labels: str) -> Numbers:
+        return of.numbers(self._ledger, *self._own, *more_labels)
 
 
 def _bounded_labels(card: Card) -> list[str]:
     """The commonest labels keep their names, and the rest share one."""
     shares = card.baseline.class_shares if card.baseline else [0.0] * len(card.labels)
-    named = set(sorted(range(len(shares)), key=lambda index: -shares[index])[:_MOST_LABELS])
-    return [label if index in named else _OTHER for index, label in enumerate(card.labels)]
-
-
-class ProcessMeter:
-    """prometheus-client's own process collector sees one worker only."""
-
-    def __init__(self) -> None:
-        self._process, self._cpu_counted = psutil.Process(), 0.0
-        _WORKERS.set(1)
-
-    def update(self) -> None:
-        cpu = time.process_time()
-        _CPU.inc(cpu - self._cpu_counted)
-        self._cpu_counted = cpu
-        _MEMORY.set(self._process.memory_info().rss)
-
-
-def exposition() -> bytes:
-    return generate_latest(_all_workers())
-
-
-def model_totals() -> dict[tuple[str, ...], float]:
-    """By model, version, and either the stage or the metric's name."""
-    samples = (sample for family in _all_workers().collect() for sample in family.samples if "version" in sample.labels)
-    return {
-        (labels["model"], labels["version"], labels.get("stage") or name.removeprefix("cnnserve_")): value
-        for name, labels, value, *_ in samples
-    }
-
-
-def _all_workers() -> CollectorRegistry:
-    if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
-        return _REGISTRY
-    for pid in {int(file.stem.rpartition("_")[2]) for file in Path(folder).glob("gauge_live*.db")}:
-        if not psutil.pid_exists(pid):
-            with suppress(FileNotFoundError):  # another worker's scrape got there first
-                mark_process_dead(pid)  # type: ignore[no-untyped-call]
-    everyone = CollectorRegistry()
-    MultiProcessCollector(everyone)  # type: ignore[no-untyped-call]
-    return everyone
+    commonest = set(sorted(range(len(shares)), key=lambda index: -shares[index])[:_MOST_LABELS])
+    return [label if index in commonest else _OTHER for index, label in enumerate(card.labels)]

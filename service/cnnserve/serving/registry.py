@@ -2,56 +2,41 @@
 
 import asyncio
 import logging
-import random
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from cnnserve.engine.devices import Placement
+from cnnserve.engine.loading import load_network
 from cnnserve.errors import BadModelError, NotFoundError, UsageError
 from cnnserve.limits import Limits
 from cnnserve.logs import log
-from cnnserve.metrics import LOAD_FAILING, LOAD_FAILURES
-from cnnserve.runtime.board import Board
-from cnnserve.runtime.catalog import Key, ModelFile, Traffic, TritonConfig, read_traffic, read_triton_config, scan
-from cnnserve.runtime.model import Model, load_model
-from cnnserve.runtime.predictor import Predictor
-from cnnserve.runtime.session import Placement
+from cnnserve.serving.catalog import ModelFile, scan
+from cnnserve.serving.metrics import WorkerMeters
+from cnnserve.serving.served_model import ServedModel
+from cnnserve.serving.team import Team, Version
+from cnnserve.serving.traffic import Route, Traffic, read_traffic
+from cnnserve.serving.triton_config import read_triton_config
 
 _TRAFFIC = "traffic.toml"  # stands where a version would, in the list of failures
 
 
-@dataclass
-class Loaded:
-    stamp: str
-    predictor: Predictor
-    triton: TritonConfig
-
-
 @dataclass(frozen=True)
 class Failure:
-    stamp: str
+    stamp: int
     reason: str
 
 
-@dataclass
-class Route:
-    """All the versions of one name."""
-
-    versions: dict[str, Loaded]
-    default: Predictor
-    traffic: Traffic = field(default_factory=Traffic)
-    candidate: Predictor | None = None
-
-
 class Registry:
-    def __init__(self, source: Path, placement: Placement, limits: Limits, board: Board) -> None:
-        self._source, self._placement, self._limits, self._board = source, placement, limits, board
-        self._serving: dict[Key, Loaded] = {}
-        self._staged: dict[Key, Loaded] = {}  # warm here, and waiting for the other workers
-        self._refreshing = asyncio.Lock()
+    def __init__(self, source: Path, placement: Placement, limits: Limits, team: Team, meters: WorkerMeters) -> None:
+        self._source, self._placement, self._limits = source, placement, limits
+        self._team, self._meters = team, meters
+        self._serving: dict[Version, ServedModel] = {}
+        self._staged: dict[Version, ServedModel] = {}  # warm here, and waiting for the other workers
         self._traffic: dict[str, Traffic] = {}
-        self.files: dict[Key, ModelFile] = {}
-        self.failures: dict[Key, Failure] = {}
+        self._refreshing = asyncio.Lock()
+        self.files: dict[Version, ModelFile] = {}
+        self.failures: dict[Version, Failure] = {}
         self.routes: dict[str, Route] = {}
 
     def start(self) -> None:
@@ -60,57 +45,42 @@ class Registry:
                 self.files = scan(self._source)
             except OSError as error:
                 raise UsageError(f"{self._source} cannot be read: {error.strerror}") from error
-            for key, file in self._changed():
-                self._stage(key, file, self._load(file))
+            for version, file in self._changed_files():
+                self._stage(version, self._load(version, file))
             # A replacement worker takes no traffic while it lacks a model that the others still serve from memory.
-            lacking = tuple("/".join([*key, ""]) for key in self.failures if key in self.files)
-            if not any(stamp.startswith(lacking) for stamp in self._board.ready_anywhere()):
+            if not any(self._team.any_holds(version) for version in self.failures):
                 break
             time.sleep(0.5)
-        self._settle(alone=True)
-        if not self.routes and not self._board.unloaded():
-            reasons = [f"{self.files[key].path}: {failure.reason}" for key, failure in self.failures.items()]
+        self._settle(starting=True)
+        if not self.routes and not any(self._team.is_unloaded(name) for name, _ in self.files):
+            reasons = [f"{self.files[version].path}: {failure.reason}" for version, failure in self.failures.items()]
             raise UsageError(reasons[0] if reasons else f"{self._source} holds no NAME.onnx or NAME/VERSION/model.onnx")
 
-    def find(self, name: str, version: str | None = None) -> Loaded:
+    def route(self, name: str, version: str | None = None) -> Route:
         route = self.routes.get(name)
         if self._staged and (route is None or (version and version not in route.versions)):
             self._promote()  # another worker may be serving it already
             route = self.routes.get(name)
-        if route is None:
-            failed = next((failure.reason for key, failure in self.failures.items() if key[0] == name), None)
-            raise NotFoundError(
-                f"the model {name!r} failed to load: {failed}"
-                if failed
-                else f"there is no model {name[:100]!r}: choose from {', '.join(list(self.routes)[:20])}"
-            )
-        if (loaded := route.versions.get(version or route.default.version)) is None:
-            raise NotFoundError(
-                f"{name!r} has no version {str(version)[:20]!r}: choose from {', '.join(route.versions)}"
-            )
-        return loaded
+        if route:
+            return route
+        for (failed_name, _), failure in self.failures.items():
+            if failed_name == name:
+                raise NotFoundError(f"the model {name!r} failed to load: {failure.reason}")
+        raise NotFoundError(f"there is no model {name[:100]!r}: choose from {', '.join(list(self.routes)[:20])}")
 
-    def choose(self, name: str, version: str | None) -> tuple[Loaded, Predictor | None]:
-        """Who answers a request, and who shadows it."""
-        loaded = self.find(name, version)
-        route = self.routes[name]
-        if version or route.candidate is None:
-            return loaded, None
-        if random.random() < route.traffic.share:
-            return route.versions[route.candidate.version], None
-        return loaded, route.candidate if route.traffic.shadow else None
+    def find(self, name: str, version: str | None = None) -> ServedModel:
+        return self.route(name, version).find(version)
 
     async def set_unloaded(self, name: str, unloaded: bool, patience: float) -> None:
         """Takes a model out of service in every worker, or puts it back. Returns once the others have followed."""
         await self.refresh()
-        if not (stamps := {file.stamp for key, file in self.files.items() if key[0] == name}):
+        if not (versions := [version for version in self.files if version[0] == name]):
             raise NotFoundError(f"the models folder holds no model {name[:100]!r}")
-        self._board.set_unloaded(name, unloaded)
+        self._team.set_unloaded(name, unloaded)
         await self.refresh()
-        for _ in range(int(patience / 0.05)):
-            pending = self._board.ready_anywhere() & stamps if unloaded else any(key[0] == name for key in self._staged)
-            if not pending:
-                break
+        is_pending = self._team.any_holds if unloaded else self._staged.__contains__
+        deadline = time.monotonic() + patience
+        while any(map(is_pending, versions)) and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
             self._promote()
         if not unloaded:
@@ -119,98 +89,99 @@ class Registry:
     async def refresh(self) -> None:
         async with self._refreshing:
             try:
-                before, self.files = self.files, await asyncio.to_thread(scan, self._source)
+                files_before, self.files = self.files, await asyncio.to_thread(scan, self._source)
             except OSError:
                 return  # a volume that is away for a moment takes no model out of service
-            for key, file in self._changed():
-                self._stage(key, file, await asyncio.to_thread(self._load, file))
-            # A file must be missing twice running, so that deleting and then copying leaves no gap.
-            unloaded = self._board.unloaded()
-            for key in {*self._serving, *self._staged, *self.failures}:
-                if key[1] != _TRAFFIC and (key[0] in unloaded or not (key in self.files or key in before)):
-                    self._retire(key)
-            self._settle(alone=False)
+            for version, file in self._changed_files():
+                self._stage(version, await asyncio.to_thread(self._load, version, file))
+            for version in {*self._serving, *self._staged, *self.failures}:
+                # A file must be missing twice running, so that deleting and then copying leaves no gap.
+                is_gone = version not in self.files and version not in files_before
+                if version[1] != _TRAFFIC and (is_gone or self._team.is_unloaded(version[0])):
+                    self._retire(version)
+            self._settle()
 
-    def _changed(self) -> list[tuple[Key, ModelFile]]:
-        unloaded = self._board.unloaded()
-        known = {each.stamp for each in (*self._serving.values(), *self._staged.values())}
-        known |= {failure.stamp for failure in self.failures.values()}
-        return [(key, file) for key, file in self.files.items() if file.stamp not in known and key[0] not in unloaded]
+    def _changed_files(self) -> list[tuple[Version, ModelFile]]:
+        changed = []
+        for version, file in self.files.items():
+            tried = [held[version].stamp for held in (self._serving, self._staged, self.failures) if version in held]
+            if file.stamp not in tried and not self._team.is_unloaded(version[0]):
+                changed.append((version, file))
+        return changed
 
-    def _load(self, file: ModelFile) -> tuple[Model, TritonConfig] | str:
-        """Or the reason why not."""
+    def _load(self, version: Version, file: ModelFile) -> ServedModel | Failure:
         try:
-            return load_model(file.path, self._placement), read_triton_config(file.path)
+            network, triton = load_network(file.path, self._placement), read_triton_config(file.path)
         except BadModelError as error:
-            return str(error)
+            return Failure(file.stamp, str(error))
+        if not network.card and version in self._serving and self._serving[version].network.card:
+            return Failure(file.stamp, "it has no card, but the file that it replaces has: is it all written?")
+        return ServedModel(*version, file.stamp, network, triton, self._limits, self._team.own)
 
-    def _stage(self, key: Key, file: ModelFile, found: tuple[Model, TritonConfig] | str) -> None:
-        if isinstance(found, str):
-            self._fail(key, Failure(file.stamp, found))
-        elif not found[0].card and key in self._serving and self._serving[key].predictor.model.card:
-            self._fail(
-                key, Failure(file.stamp, "it has no card, but the file that it replaces has: is it all written?")
-            )
+    def _stage(self, version: Version, loaded: ServedModel | Failure) -> None:
+        if isinstance(loaded, Failure):
+            self._fail(version, loaded)
         else:
-            self.failures.pop(key, None)
-            predictor = Predictor(*key, found[0], self._limits, self._placement.threads)
-            self._staged[key] = Loaded(file.stamp, predictor, found[1])
+            self.failures.pop(version, None)
+            self._staged[version] = loaded
 
-    def _settle(self, alone: bool) -> None:
+    def _fail(self, version: Version, failure: Failure) -> None:
+        if self.failures.get(version) != failure:
+            self.failures[version] = failure
+            self._meters.count_load_failure(version[0])
+            log("cannot load", logging.ERROR, model=version[0], version=version[1], reason=failure.reason)
+
+    def _retire(self, version: Version) -> None:
+        """Requests in flight hold their model, which is freed after the last of them."""
+        self._staged.pop(version, None)
+        if self.failures.pop(version, None):
+            self._meters.show_load_failing(version[0], False)
+        if retired := self._serving.pop(version, None):
+            retired.meters.show(in_service=False)
+            log("unloaded", model=retired.name, version=retired.version)
+
+    def _settle(self, starting: bool = False) -> None:
         self._read_traffic()
-        self._board.post(sorted(each.stamp for each in (*self._serving.values(), *self._staged.values())))
-        self._promote(alone)
-
-    def _fail(self, key: Key, failure: Failure) -> None:
-        if self.failures.get(key) != failure:
-            self.failures[key] = failure
-            LOAD_FAILURES.labels(key[0]).inc()
-            log("cannot load", logging.ERROR, model=key[0], version=key[1], reason=failure.reason)
-
-    def _retire(self, key: Key) -> None:
-        """Requests in flight hold their predictor, which is freed after the last of them."""
-        self._staged.pop(key, None)
-        if self.failures.pop(key, None):
-            LOAD_FAILING.labels(key[0]).set(0)
-        if retired := self._serving.pop(key, None):
-            retired.predictor.meters.show(in_service=False)
-            log("unloaded", model=key[0], version=key[1])
+        self._team.post(_stamps(self._serving), _stamps(self._staged))
+        self._promote(starting)
 
     def _read_traffic(self) -> None:
         loaded = {*self._serving, *self._staged}
-        for name in {key[0] for key in loaded} | {key[0] for key in self.failures if key[1] == _TRAFFIC}:
+        for name in {name for name, _ in loaded} | {name for name, version in self.failures if version == _TRAFFIC}:
             try:
                 traffic = read_traffic(self._source / name)
-                if absent := [
-                    each for each in (traffic.default, traffic.candidate) if each and (name, each) not in loaded
-                ]:
-                    self._traffic.setdefault(name, traffic)
-                    raise BadModelError(f"version {absent[0]} is not loaded")
+                for number in filter(None, (traffic.default, traffic.candidate)):
+                    if (name, number) not in loaded:
+                        self._traffic.setdefault(name, traffic)
+                        raise BadModelError(f"version {number} is not loaded")
                 self._traffic[name] = traffic
                 self._retire((name, _TRAFFIC))
             except BadModelError as error:
-                self._fail((name, _TRAFFIC), Failure("", str(error)))
+                self._fail((name, _TRAFFIC), Failure(0, str(error)))
 
-    def _promote(self, alone: bool = False) -> None:
-        ready = self._board.ready_everywhere() if self._staged else set()
-        for key, loaded in list(self._staged.items()):
-            if alone or loaded.stamp in ready:
-                if replaced := self._serving.get(key):
-                    replaced.predictor.meters.show(in_service=False)
-                self._serving[key] = self._staged.pop(key)
-                model = loaded.predictor.model
-                loaded.predictor.meters.show(in_service=True)
-                log("loaded", model=key[0], version=key[1], device=model.device, precision=model.precision)
-        self.routes = {name: self._route(name) for name in sorted({key[0] for key in self._serving})}
-        failing = {key[0] for key in self.failures}
+    def _promote(self, starting: bool = False) -> None:
+        """Puts in service the staged models that every worker has."""
+        for version, model in list(self._staged.items()):
+            if starting or self._team.all_hold(version, model.stamp):
+                if replaced := self._serving.get(version):
+                    replaced.meters.show(in_service=False)
+                self._serving[version] = self._staged.pop(version)
+                model.meters.show(in_service=True)
+                placed = {"device": model.network.placement.device, "precision": model.network.precision}
+                log("loaded", logging.INFO, False, model=model.name, version=model.version, **placed)
+        self.routes = {name: self._route_for(name) for name in sorted({name for name, _ in self._serving})}
+        failing = {name for name, _ in self.failures}
         for name in {*self.routes, *failing}:
-            LOAD_FAILING.labels(name).set(name in failing)
+            self._meters.show_load_failing(name, name in failing)
 
-    def _route(self, name: str) -> Route:
-        numbers = sorted((key[1] for key in self._serving if key[0] == name), key=int)
-        versions = {number: self._serving[name, number] for number in numbers}
-        traffic = self._traffic.get(name) or Traffic()
-        settled = [number for number in numbers if number != traffic.candidate] or numbers
-        default = versions[traffic.default if traffic.default in versions else settled[-1]].predictor
-        candidate = versions.get(traffic.candidate or "")
-        return Route(versions, default, traffic, candidate.predictor if candidate else None)
+    def _route_for(self, name: str) -> Route:
+        """The one in use if nothing has changed, since its shadow keeps count of what it holds."""
+        versions = {model.version: model for model in self._serving.values() if model.name == name}
+        traffic, in_use = self._traffic.get(name) or Traffic(), self.routes.get(name)
+        if in_use and (in_use.versions, in_use.traffic) == (versions, traffic):
+            return in_use
+        return Route(versions, traffic)
+
+
+def _stamps(models: dict[Version, ServedModel]) -> dict[Version, int]:
+    return {version: model.stamp for version, model in models.items()}

@@ -1,50 +1,51 @@
-"""What a server's workers tell each other, as small files in a folder that lives as long as the server."""
+"""What a server's workers tell each other, so that they change models together."""
 
-import json
-import os
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 
-import psutil
+from cnnserve.serving.ledger import Ledger
 
-from cnnserve.files import write_atomically
+Version = tuple[str, str]  # a model's name, and its version
+
+_JOINED, _HOLDS, _UNLOADED = "team:joined", "team:holds", "team:unloaded"
 
 
-class Board:
-    def __init__(self, folder: Path) -> None:
-        self._workers, self._unloaded = folder / "workers", folder / "unloaded"
-        self._workers.mkdir(exist_ok=True)
-        self._unloaded.mkdir(exist_ok=True)
-        self._posted: list[str] | None = None
+class Team:
+    def __init__(self, own: Ledger, ledgers: Sequence[Ledger]) -> None:
+        self.own, self.ledgers = own, ledgers
+        self._posted: set[Version] = set()
 
-    def post(self, stamps: list[str]) -> None:
-        """Says which model files this worker has loaded and warmed."""
-        if stamps != self._posted:
-            write_atomically(self._workers / str(os.getpid()), json.dumps(stamps).encode())
-            self._posted = stamps
+    @staticmethod
+    def of_one() -> "Team":
+        ledger = Ledger()
+        return Team(ledger, [ledger])
 
-    def ready_everywhere(self) -> set[str]:
-        return set(self._posted or ()).intersection(*self._posts())
+    def post(self, serving: Mapping[Version, int], staged: Mapping[Version, int]) -> None:
+        """Gives the stamps of the files that this worker has loaded and warmed."""
+        self._posted |= {*serving, *staged}
+        for version in self._posted:
+            stamps = self.own.gauges((_HOLDS, *version), 2)
+            stamps[0], stamps[1] = serving.get(version, 0), staged.get(version, 0)
+        self.own.gauges((_JOINED,))[0] = 1
 
-    def ready_anywhere(self) -> set[str]:
-        return set().union(*self._posts())
+    def all_hold(self, version: Version, stamp: int) -> bool:
+        return all(stamp in stamps for stamps in self._stamps_by_worker(version))
 
-    def _posts(self) -> list[list[str]]:
-        posts = []
-        for file in self._workers.glob("[0-9]*"):
-            with suppress(FileNotFoundError):
-                if psutil.pid_exists(int(file.name)):
-                    posts.append(json.loads(file.read_bytes()))
-                else:
-                    file.unlink()
-        return posts
+    def any_holds(self, version: Version) -> bool:
+        return any(any(stamps) for stamps in self._stamps_by_worker(version))
 
     def set_unloaded(self, name: str, unloaded: bool) -> None:
-        marker = self._unloaded / name
-        if unloaded:
-            marker.touch()
-        else:
-            marker.unlink(missing_ok=True)
+        """Orders are numbered, and the latest holds. An odd one unloads."""
+        order = self._latest_order(name) + 1
+        self.own.counters((_UNLOADED, name))[0] = order if order % 2 == unloaded else order + 1
 
-    def unloaded(self) -> set[str]:
-        return {marker.name for marker in self._unloaded.iterdir()}
+    def is_unloaded(self, name: str) -> bool:
+        return self._latest_order(name) % 2 == 1
+
+    def _latest_order(self, name: str) -> int:
+        return max(int((ledger.get((_UNLOADED, name)) or [0])[0]) for ledger in self.ledgers)
+
+    def _stamps_by_worker(self, version: Version) -> Iterator[Sequence[float]]:
+        for ledger in self.ledgers:
+            joined = ledger.get((_JOINED,))
+            if joined and joined[0]:
+                yield ledger.get((_HOLDS, *version)) or ()

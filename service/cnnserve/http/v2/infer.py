@@ -1,115 +1,123 @@
 """POST /v2/models/{name}/infer. Numbers go to the graph as they are; BYTES go through the card's preprocessing."""
 
 import math
-from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.api.call import Call
-from cnnserve.api.v2_tensors import (
-    DATATYPE_OF,
-    HEADER_LENGTH,
-    InferRequest,
-    Wanted,
-    classification,
-    read_request,
-    write_response,
-)
-from cnnserve.card import InputSpec
+from cnnserve.answers.answer import Answer
+from cnnserve.engine.network import Network
+from cnnserve.engine.session import Tensors
 from cnnserve.errors import BadInputError, BadRequestError
 from cnnserve.http.replies import Reply
-from cnnserve.inputs.formats import IMAGE_FORMATS, format_of
-from cnnserve.inputs.items import Inputs, split_files
-from cnnserve.inputs.options import DEFAULT_OPTIONS, Options
-from cnnserve.limits import Limits, require_within
-from cnnserve.runtime.model import Model, Tensors
-from cnnserve.runtime.predictor import QUICK, Outcome, Predictor
-from cnnserve.runtime.registry import Loaded
-from cnnserve.runtime.scores import Scores
-from cnnserve.runtime.shadow import shadow_files, shadow_tensor
+from cnnserve.http.request import Request
+from cnnserve.http.uploads import NamelessFiles, are_few, classify
+from cnnserve.http.v2.datatypes import DATATYPE_OF, HEADER_LENGTH
+from cnnserve.http.v2.request import InferRequest, InputTensor, OutputParameters, RequestedOutput, parse_request
+from cnnserve.http.v2.response import OutputTensor, classification, write_response
+from cnnserve.http.v2.tensors import read_tensor
+from cnnserve.inputs.formats import BINARY_FORMATS, format_of
+from cnnserve.limits import require_within
+from cnnserve.serving.served_model import QUICK, ServedModel
+
+# What a body with no JSON stands for.
+_RAW_REQUEST = InferRequest((InputTensor([1], "BYTES"),), parameters={"binary_data_output": True})
+_NO_PARAMETERS = OutputParameters()
 
 
-def infer_with(query: dict[str, str]) -> Callable[[Call], Awaitable[Reply]]:
-    return partial(_infer, DEFAULT_OPTIONS.updated(query))
-
-
-async def _infer(options: Options, call: Call) -> Reply:
-    predictor, body = call.loaded.predictor, call.body
-    small = len(body) <= QUICK.max_body_bytes
-    if not (small and predictor.model.light):
-        call.watch_caller()
-    read = partial(_read, call.loaded, body, call.headers.get(HEADER_LENGTH))
-    request, data = read() if small else await predictor.on_thread(read)
-    if isinstance(data, list):
-        unpack = partial(_unpack, data, options.updated(request.parameters))
-        logits, outcome = await predictor.classify(unpack, len(body), partial(_logits, predictor), call.watch_caller)
-        outputs = [logits]
-        if call.shadow:
-            shadow_files(call.shadow, unpack, len(body), outcome)
+async def infer(request: Request) -> Reply:
+    model, header_length = request.model, request.headers.get(HEADER_LENGTH)
+    body = await request.read_body()
+    is_small = len(body) <= QUICK.max_body_bytes
+    if not (is_small and model.network.is_quick):
+        request.watch_caller()
+    if is_small:
+        asked, contents = _read(model, body, header_length)
     else:
-        outputs = await predictor.infer(data)
-        if call.shadow:
-            shadow_tensor(call.shadow, data, predictor.model, outputs[0])
-    return _respond(call.loaded, request, outputs)
+        asked, contents = await model.on_thread(_read, model, body, header_length)
+
+    if isinstance(contents, list):
+        options = request.query.options.updated(asked.parameters or {})
+        answers = await classify(request, NamelessFiles(contents, options))
+        outputs = _logits(model, answers) if are_few(answers) else await model.on_thread(_logits, model, answers)
+    else:
+        outputs = await model.infer(contents)
+        if request.shadow:
+            request.shadow.follow_tensor(contents, model.network, outputs[0])
+    return _respond(model, asked, outputs)
 
 
-def _read(loaded: Loaded, body: bytes, header_length: bytes | None) -> tuple[InferRequest, NDArray[Any] | list[bytes]]:
-    model, limits = loaded.predictor.model, loaded.predictor.limits
-    request = read_request(body, header_length, limits)
-    if request.name not in (None, model.input_name):
-        raise BadRequestError(f"the model's input is named {model.input_name!r}, not {str(request.name)[:100]!r}")
-    names = model.output_names
-    if unknown := [wanted.name for wanted in request.outputs if wanted.name not in names]:
-        raise BadRequestError(f"the model has no output {unknown[0][:100]!r}: choose from {', '.join(names)}")
-    data = _raw(model, request.data) if isinstance(request.data, bytes) else request.data
-    if isinstance(data, list):
-        return request, data
-    return request, _checked(model, data[np.newaxis] if loaded.triton.hides_batch else data, limits)
+def _read(
+    model: ServedModel, body: bytes, header_length: bytes | None
+) -> tuple[InferRequest, NDArray[Any] | list[bytes]]:
+    json_length = len(body) if header_length is None else _json_length(header_length, body)
+    if header_length and json_length == 0:
+        asked, contents = _RAW_REQUEST, _raw_contents(model.network, body)
+    else:
+        asked = parse_request(body[:json_length])
+        contents = read_tensor(asked.inputs[0], memoryview(body)[json_length:], model.limits)
+        _check_names(model.network, asked)
+    if isinstance(contents, list):
+        return asked, contents
+    tensor = contents[np.newaxis] if model.triton.hides_batch else contents
+    _check_tensor(model, tensor)
+    return asked, tensor
 
 
-def _raw(model: Model, body: bytes) -> NDArray[Any] | list[bytes]:
+def _json_length(header: bytes, body: bytes) -> int:
+    if not (header.isdigit() and len(header) <= 12 and int(header) <= len(body)):
+        raise BadRequestError("Inference-Header-Content-Length must be a number of bytes within the body")
+    return int(header)
+
+
+def _raw_contents(network: Network, body: bytes) -> NDArray[Any] | list[bytes]:
     """A body with no JSON is one example: the tensor if it has that very size, and otherwise a file."""
-    shape, dtype = [1, *model.input_shape[1:]], model.input_type
-    if -1 not in shape and len(body) == math.prod(shape) * dtype.itemsize:
-        if format_of(body) not in {*IMAGE_FORMATS, "NPY", "WAV", "FLAC"}:
-            return np.frombuffer(body, dtype).reshape(shape)
+    shape, dtype = [1, *network.input_shape[1:]], network.input_type
+    has_tensors_size = -1 not in shape and len(body) == math.prod(shape) * dtype.itemsize
+    if has_tensors_size and format_of(body) not in BINARY_FORMATS:
+        return np.frombuffer(body, dtype).reshape(shape)
     return [body]
 
 
-def _checked(model: Model, tensor: NDArray[Any], limits: Limits) -> NDArray[Any]:
-    dtype, wanted = model.input_type, model.input_shape
+def _check_names(network: Network, asked: InferRequest) -> None:
+    if (name := asked.inputs[0].name) != network.input.name:
+        raise BadRequestError(f"the model's input is named {network.input.name!r}, not {name[:100]!r}")
+    for output in asked.outputs or ():
+        if output.name not in network.output_names:
+            known = ", ".join(network.output_names)
+            raise BadRequestError(f"the model has no output {output.name[:100]!r}: choose from {known}")
+
+
+def _check_tensor(model: ServedModel, tensor: NDArray[Any]) -> None:
+    dtype, shape = model.network.input_type, model.network.input_shape
     if tensor.dtype != dtype:
         raise BadRequestError(f"the model takes {DATATYPE_OF[dtype]}, not {DATATYPE_OF[tensor.dtype]}")
-    if tensor.ndim != len(wanted) or any(size not in (-1, got) for size, got in zip(wanted, tensor.shape, strict=True)):
-        raise BadRequestError(f"the model takes the shape {wanted}, not {list(tensor.shape)}")
-    require_within(len(tensor), limits.max_items, "items", "max_items")
-    if np.count_nonzero(finite := np.isfinite(tensor)) < finite.size:
+    if tensor.ndim != len(shape) or any(size not in (-1, sent) for size, sent in zip(shape, tensor.shape, strict=True)):
+        raise BadRequestError(f"the model takes the shape {list(shape)}, not {list(tensor.shape)}")
+    require_within(len(tensor), model.limits.max_items, "items", "max_items")
+    finite = np.isfinite(tensor)
+    if np.count_nonzero(finite) < finite.size:
         raise BadInputError(f"value {int(finite.argmin())} of the input is NaN or infinite")
-    return tensor
 
 
-def _unpack(files: list[bytes], options: Options, spec: InputSpec, limits: Limits) -> Inputs:
-    return split_files(spec, [("", content) for content in files], options, limits)
+def _logits(model: ServedModel, answers: list[Answer]) -> Tensors:
+    for answer in answers:
+        model.meters.count_answer(answer)
+    return [np.stack([answer.logits() for answer in answers])]
 
 
-def _logits(predictor: Predictor, outcome: Outcome) -> tuple[NDArray[Any], Outcome]:
-    logits = np.stack(outcome.each(Scores.overall_logits))
-    predictor.counted(outcome)
-    return logits, outcome
-
-
-def _respond(loaded: Loaded, request: InferRequest, outputs: Tensors) -> Reply:
-    predictor, model = loaded.predictor, loaded.predictor.model
-    by_name = dict(zip(model.output_names, outputs, strict=True))
-    labels = model.card.labels if model.card else loaded.triton.labels
-    answered = []
-    for wanted in request.outputs or [Wanted(name, request.binary) for name in by_name]:
-        tensor = by_name[wanted.name]
-        if wanted.classes:
-            tensor = classification(tensor.reshape(len(tensor), -1), wanted.classes, labels)
-        answered.append((wanted, tensor.ravel() if loaded.triton.hides_batch else tensor))
-    head = {"model_name": predictor.name, "model_version": predictor.version}
-    return write_response(head if request.id is None else head | {"id": request.id}, answered)
+def _respond(model: ServedModel, asked: InferRequest, outputs: Tensors) -> Reply:
+    network = model.network
+    by_name = dict(zip(network.output_names, outputs, strict=True))
+    labels = network.card.labels if network.card else model.triton.labels
+    all_binary = bool(asked.parameters and asked.parameters.get("binary_data_output") is True)
+    tensors = []
+    for wanted in asked.outputs or [RequestedOutput(name) for name in by_name]:
+        values, parameters = by_name[wanted.name], wanted.parameters or _NO_PARAMETERS
+        if parameters.classification:
+            values = classification(values.reshape(len(values), -1), parameters.classification, labels)
+        as_binary = all_binary if parameters.binary_data is None else parameters.binary_data
+        tensors.append(OutputTensor(wanted.name, values.ravel() if model.triton.hides_batch else values, as_binary))
+    head = {"model_name": model.name, "model_version": model.version}
+    return write_response(head if asked.id is None else head | {"id": asked.id}, tensors)

@@ -10,24 +10,29 @@ from fastapi import APIRouter, Request
 from cnnserve.api.v2_tensors import DATATYPE_OF
 from cnnserve.api.worker import Worker
 from cnnserve.errors import BadRequestError
+from cnnserve.errors import BadRequestError
 from cnnserve.http.access import require_admin_key
-from cnnserve.metrics import model_totals
-from cnnserve.runtime.model import element_type
-from cnnserve.runtime.registry import Loaded
+from cnnserve.http.v2 import descriptions
+from cnnserve.serving.series import totals
+from cnnserve.serving.served_model import ServedModel
+from cnnserve.serving.service import Service
 
 Json = dict[str, Any]
 
-_PLATFORM = "onnxruntime_onnx"
 _MOST_BODY_BYTES = 2**16
 _LOAD_PATIENCE = 60
 
 
-def v2_router(worker: Worker) -> APIRouter:
+def v2_router(service: Service) -> APIRouter:
     router, one_model = APIRouter(include_in_schema=False), APIRouter()
-    registry = worker.registry
+    registry = service.registry
 
-    def named(request: Request) -> Loaded:
+    def named(request: Request) -> ServedModel:
         return registry.find(request.path_params["name"], request.path_params.get("version"))
+
+    async def statistics_of(models: list[ServedModel]) -> Json:
+        counted = await asyncio.to_thread(totals, service.team.ledgers)
+        return {"model_stats": [descriptions.statistics(model, counted) for model in models]}
 
     @router.get("/v2")
     async def server() -> Json:
@@ -40,32 +45,26 @@ def v2_router(worker: Worker) -> APIRouter:
 
     @router.get("/v2/models/stats")
     async def all_statistics() -> Json:
-        return await _statistics([each for route in registry.routes.values() for each in route.versions.values()])
+        return await statistics_of([each for route in registry.routes.values() for each in route.versions.values()])
 
     @one_model.get("")
     async def metadata(request: Request) -> Json:
-        loaded = named(request)
-        name = loaded.predictor.name
-        return {
-            "name": name,
-            "versions": list(registry.routes[name].versions),
-            "platform": _PLATFORM,
-            **_tensors(loaded),
-        }
+        model = named(request)
+        return descriptions.metadata(model, list(registry.routes[model.name].versions))
 
     @one_model.get("/ready")
     async def model_ready(request: Request) -> Json:
-        return {"name": named(request).predictor.name, "ready": True}
+        return {"name": named(request).name, "ready": True}
 
     @one_model.get("/config")
     async def configuration(request: Request) -> Json:
-        return _configuration(named(request))
+        return descriptions.configuration(named(request))
 
     @one_model.get("/stats")
     async def statistics(request: Request) -> Json:
-        loaded = named(request)
-        versions = registry.routes[loaded.predictor.name].versions.values()
-        return await _statistics([loaded] if "version" in request.path_params else list(versions))
+        model = named(request)
+        versions = registry.routes[model.name].versions.values()
+        return await statistics_of([model] if "version" in request.path_params else list(versions))
 
     @router.post("/v2/repository/index")
     async def index(request: Request) -> list[Json]:
@@ -82,7 +81,7 @@ def v2_router(worker: Worker) -> APIRouter:
 
     @router.post("/v2/repository/models/{name}/load")
     async def load(name: str, request: Request) -> Json:
-        require_admin_key(worker.settings, dict(request.scope["headers"]))
+        require_admin_key(service.settings, dict(request.scope["headers"]))
         if (await _small_json(request)).get("parameters"):
             raise BadRequestError("file and config overrides are refused: put the model in the models folder")
         await registry.set_unloaded(name, False, _LOAD_PATIENCE)
@@ -90,7 +89,7 @@ def v2_router(worker: Worker) -> APIRouter:
 
     @router.post("/v2/repository/models/{name}/unload")
     async def unload(name: str, request: Request) -> Json:
-        require_admin_key(worker.settings, dict(request.scope["headers"]))
+        require_admin_key(service.settings, dict(request.scope["headers"]))
         await registry.set_unloaded(name, True, _LOAD_PATIENCE)
         return {"name": name, "unload": True}
 
@@ -102,7 +101,8 @@ def v2_router(worker: Worker) -> APIRouter:
 async def _small_json(request: Request) -> Json:
     body = b""
     async for piece in request.stream():
-        if len(body := body + piece) > _MOST_BODY_BYTES:
+        body += piece
+        if len(body) > _MOST_BODY_BYTES:
             raise BadRequestError("the body is too long: file and config overrides are refused")
     try:
         return dict(orjson.loads(body or b"{}"))
@@ -110,50 +110,3 @@ async def _small_json(request: Request) -> Json:
         raise BadRequestError("the body must be empty or a JSON object") from error
 
 
-def _tensors(loaded: Loaded) -> Json:
-    def described(tensor: Any, flat: bool) -> Json:
-        shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
-        if loaded.triton.hides_batch:
-            shape = [max(shape)] if flat else shape[1:]
-        return {"name": tensor.name, "datatype": DATATYPE_OF[element_type(tensor)], "shape": shape}
-
-    model = loaded.predictor.model
-    return {"inputs": [described(model.input, False)], "outputs": [described(each, True) for each in model.outputs]}
-
-
-def _configuration(loaded: Loaded) -> Json:
-    predictor = loaded.predictor
-    batched = not loaded.triton.hides_batch and not isinstance(predictor.model.input.shape[0], int)
-    inputs, outputs = (
-        [
-            {"name": each["name"], "data_type": f"TYPE_{each['datatype']}", "dims": each["shape"][batched:]}
-            for each in side
-        ]
-        for side in _tensors(loaded).values()
-    )
-    dims = inputs[0]["dims"]
-    channels_last = dims[-1:] in ([1], [3]) and dims[0] not in (1, 3)
-    inputs[0]["format"] = "FORMAT_NONE" if len(dims) != 3 else "FORMAT_NHWC" if channels_last else "FORMAT_NCHW"
-    most = predictor.limits.max_items if batched else 0
-    return {"name": predictor.name, "platform": _PLATFORM, "max_batch_size": most, "input": inputs, "output": outputs}
-
-
-async def _statistics(models: list[Loaded]) -> Json:
-    totals = await asyncio.to_thread(model_totals)
-    return {"model_stats": [_model_statistics(each.predictor.name, each.predictor.version, totals) for each in models]}
-
-
-def _model_statistics(name: str, version: str, totals: dict[tuple[str, ...], float]) -> Json:
-    rows, batches = (int(totals.get((name, version, f"batch_size_{part}"), 0)) for part in ("sum", "count"))
-    stages = {"compute_input": "decode", "queue": "queue", "compute_infer": "inference"}
-    times = {
-        key: {"count": rows, "ns": int(1e9 * totals.get((name, version, stage), 0))} for key, stage in stages.items()
-    }
-    times["success"] = {"count": rows, "ns": sum(each["ns"] for each in times.values())}
-    return {
-        "name": name,
-        "version": version,
-        "inference_count": rows,
-        "execution_count": batches,
-        "inference_stats": times,
-    }

@@ -1,20 +1,55 @@
-"""uvicorn's HTTP protocol, with one write for an answer and one timer for a connection.
-
-uvicorn writes an answer's head and body apart, and sets and cancels a timer for each request. Together those cost more
-than decoding a digit. Its timer also stops at a request's first byte, so headers that never end would hold a socket.
-"""
+"""uvicorn as we run it. Every use of its internals is here, and tests/process/test_uvicorn.py fails if they change."""
 
 import asyncio
 from collections import deque
 from time import monotonic
+from types import FrameType
 from typing import Any, cast
 
+import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from cnnserve.metrics import publish_noted
+from cnnserve.serving.service import Service
+from cnnserve.settings import Settings
+
+FINISHING_SECONDS = 120  # for accepted requests, once the socket has closed
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, service: Service, settings: Settings) -> None:
+        config = uvicorn.Config(
+            app,
+            workers=settings.workers,
+            http=Connection,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            root_path=("/" + (settings.root_path or "").strip("/")).rstrip("/"),
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+            timeout_keep_alive=settings.idle_seconds,
+            timeout_lame_duck=settings.drain_seconds,
+            timeout_graceful_shutdown=FINISHING_SECONDS,
+        )
+        super().__init__(config)
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._service.draining = True
+        super().handle_exit(sig, frame)
 
 
 class Connection(HttpToolsProtocol):
+    """With one write for an answer, and one timer for a connection.
+
+    uvicorn writes an answer's head and body apart, and sets and cancels a timer for each request. Together those cost
+    more than decoding a digit. Its timer also stops at a request's first byte, so endless headers would hold a socket.
+    """
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _HoldingTransport(transport, self.loop))
@@ -85,8 +120,5 @@ _holding: deque[_HoldingTransport] = deque()
 
 
 def _release_all() -> None:
-    try:
-        publish_noted()  # first, so that a caller who has an answer finds it in the next scrape of any worker
-    finally:
-        while _holding:
-            _holding.popleft().release()
+    while _holding:
+        _holding.popleft().release()

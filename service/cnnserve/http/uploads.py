@@ -1,0 +1,71 @@
+"""The forms in which files reach a model, and their way through it."""
+
+from dataclasses import dataclass
+
+from cnnserve.answers.answer import Answer
+from cnnserve.http.multipart import read_multipart
+from cnnserve.http.request import Request
+from cnnserve.inputs.kind import InputKind
+from cnnserve.inputs.options import Options
+from cnnserve.inputs.sources import Input
+from cnnserve.inputs.unpacking import unpack_file, unpack_files
+from cnnserve.limits import Limits
+from cnnserve.serving.chunks import Upload
+
+_MOST_ROWS_ANSWERED_ON_LOOP = 64
+
+
+@dataclass(slots=True)
+class Body:
+    """A file, a JSON document, or multipart files."""
+
+    content: bytes
+    content_type: bytes
+    options: Options
+
+    @property
+    def size(self) -> int:
+        return len(self.content)
+
+    def inputs(self, kind: InputKind, limits: Limits) -> list[Input]:
+        claims_multipart = self.content_type[:10].lower() == b"multipart/"
+        if not (claims_multipart and (b"boundary=" in self.content_type or self.content.startswith(b"--"))):
+            return unpack_file(kind, self.content, self.options, limits)
+        files, fields = read_multipart(self.content, self.content_type, limits.max_items)
+        return unpack_files(kind, files, self.options.updated(fields) if fields else self.options, limits)
+
+
+@dataclass(slots=True)
+class NamelessFiles:
+    """The elements of a BYTES tensor."""
+
+    contents: list[bytes]
+    options: Options
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.contents))
+
+    def inputs(self, kind: InputKind, limits: Limits) -> list[Input]:
+        if len(self.contents) == 1:
+            return unpack_file(kind, self.contents[0], self.options, limits)
+        return unpack_files(kind, [("", content) for content in self.contents], self.options, limits)
+
+
+async def classify(request: Request, upload: Upload) -> list[Answer]:
+    model = request.model
+    prepared = model.prepare_if_quick(upload)
+    if prepared is None or not model.network.is_quick:
+        request.watch_caller()
+    answers = await model.classify(upload, prepared)
+    if request.shadow:
+        request.shadow.follow_upload(upload, answers)
+    return answers
+
+
+def are_few(answers: list[Answer]) -> bool:
+    """Whether they can be written out without holding up the event loop."""
+    rows = 0
+    for answer in answers:
+        rows += len(answer.prepared.rows)
+    return rows <= _MOST_ROWS_ANSWERED_ON_LOOP

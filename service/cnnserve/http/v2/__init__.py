@@ -1,0 +1,1 @@
+"""The Open Inference Protocol, as Triton and KServe speak it over REST."""

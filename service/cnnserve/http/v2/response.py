@@ -1,0 +1,53 @@
+"""An inference response: tensors as JSON or binary, or as the names of their highest scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from cnnserve.http.replies import Reply
+from cnnserve.http.v2.datatypes import DATATYPE_OF, ELEMENT_LENGTH, HEADER_LENGTH
+
+
+@dataclass(slots=True)
+class OutputTensor:
+    name: str
+    values: NDArray[Any]  # of numbers, or of strings as objects
+    as_binary: bool
+
+
+def classification(scores: NDArray[Any], count: int, labels: Sequence[str]) -> NDArray[np.object_]:
+    """`value:index:label` for the highest raw scores of each row."""
+    indices = np.argsort(-scores.astype(np.float64), axis=-1, kind="stable")[..., :count]
+    values = np.take_along_axis(scores, indices, -1)
+    texts = [
+        f"{value:f}:{index}:{labels[index]}" if index < len(labels) else f"{value:f}:{index}"
+        for value, index in zip(values.ravel().tolist(), indices.ravel().tolist(), strict=True)
+    ]
+    return np.array(texts, object).reshape(indices.shape)
+
+
+def write_response(head: dict[str, Any], outputs: list[OutputTensor]) -> Reply:
+    described, blobs = [], []
+    for output in outputs:
+        flat, is_text = output.values.ravel(), output.values.dtype == object
+        datatype = "BYTES" if is_text else DATATYPE_OF[flat.dtype]
+        entry: dict[str, object] = {"name": output.name, "datatype": datatype, "shape": output.values.shape}
+        if output.as_binary:
+            blobs.append(_with_lengths(flat) if is_text else flat.tobytes())
+            entry["parameters"] = {"binary_data_size": len(blobs[-1])}
+        else:
+            entry["data"] = flat.tolist() if is_text else flat
+        described.append(entry)
+    header = orjson.dumps(head | {"outputs": described}, option=orjson.OPT_SERIALIZE_NUMPY)
+    if not blobs:
+        return Reply(header)
+    return Reply(b"".join([header, *blobs]), 200, b"application/octet-stream", [(HEADER_LENGTH, b"%d" % len(header))])
+
+
+def _with_lengths(texts: NDArray[np.object_]) -> bytes:
+    encoded = [text.encode() for text in texts]
+    return b"".join(ELEMENT_LENGTH.pack(len(each)) + each for each in encoded)

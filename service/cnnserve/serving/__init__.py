@@ -1,0 +1,1 @@
+"""Models in service: admission, batching, versions and metrics. Nothing here knows of HTTP or of sockets."""
