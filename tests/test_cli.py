@@ -57,5 +57,7 @@ def test_inspect_shows_the_card_and_layers():
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys, cnnserve.cli; cnnserve.cli._parser(); print({'numpy', 'pydantic'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+    script = (
+        "import sys, cnnserve.cli.main as c; c.main(['serve', '-h']); print({'numpy', 'pydantic'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\nset()\n")

@@ -5,12 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import cnnserve
 from cnnserve.http.schemas import Explanation
-from cnnserve.explain.explanation import explain
-from cnnserve.inputs.normalize import normalize
-from cnnserve.runtime.model import open_model
-from cnnserve.runtime.scores import softmax
-from cnnserve.runtime.session import Placement
 from tests.api.test_predict import LOUD, QUIET, printed
 from tests.support.commands import run
 from tests.support.models import prepared
@@ -28,15 +24,15 @@ def test_an_images_explanation(server):
     assert (result.label, np.shape(result.heat), np.max(result.heat)) == ("7", (28, 28), 1)
     assert [layer.shape for layer in result.feature_maps] == [[24, 28, 28], [48, 10, 10]]
     seen = Image.open(io.BytesIO(base64.b64decode(result.input.partition(",")[2])))
-    assert (np.asarray(seen) == prepared(open_model("mnist", Placement()).card.input, DIGIT).rows[0, 0]).all()
+    assert (np.asarray(seen) == prepared(cnnserve.load("mnist").card.input, DIGIT).rows[0, 0]).all()
 
 
 def test_hiding_the_hottest_region_hurts_more_than_hiding_a_random_one():
-    model, random = open_model("mnist", Placement()), np.random.default_rng(0)
+    model, random = cnnserve.load("mnist"), np.random.default_rng(0)
     hottest, elsewhere = [], []
     for digit in range(10):
         framed = prepared(model.card.input, printed(digit))
-        found = explain(model, model.logits, framed, 1, None)
+        found = model.explain(printed(digit))
         inked = np.argwhere(framed.rows[0, 0] > 128)  # a random place on the paper would be too easy to beat
         for drops, places in (
             (hottest, [np.unravel_index(found.heat.argmax(), (28, 28))]),
@@ -45,8 +41,8 @@ def test_hiding_the_hottest_region_hurts_more_than_hiding_a_random_one():
             for row, column in places:
                 hidden = framed.rows.copy()
                 hidden[..., max(0, row - 4) : row + 5, max(0, column - 4) : column + 5] = 0
-                after = softmax(model.logits(normalize(model.card.input, hidden)), model.card.calibration.temperature)
-                drops.append(found.result["probability"] - after[0, found.result["index"]])
+                after = model.run(hidden).by_row().probabilities
+                drops.append(found.probability - after[0, found.index])
     assert np.mean(hottest) > 1.5 * np.mean(elsewhere)
 
 

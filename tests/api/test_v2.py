@@ -12,15 +12,13 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper
 from tritonclient.utils import InferenceServerException
 
-from cnnserve.inputs.normalize import normalize
-from cnnserve.runtime.model import open_model
-from cnnserve.runtime.session import Placement
+import cnnserve
 from tests.inputs.test_any_bytes import damaged
 from tests.support.models import favouring, graph_of, model_bytes, prepared, put
 from tests.support.server import DIGIT, SIGNAL, Server
 
-MNIST = open_model("mnist", Placement())
-SEVEN = normalize(MNIST.card.input, prepared(MNIST.card.input, DIGIT).rows)
+MNIST = cnnserve.load("mnist")
+SEVEN = MNIST.kind.normalize(prepared(MNIST.card.input, DIGIT).rows)
 
 
 def connect(server):
@@ -63,14 +61,14 @@ def test_tensors_go_to_the_graph_as_they_are(client, binary, compression):
     result = client.infer(
         "mnist", tensor(batch, binary=binary), outputs=outputs, request_id="r1", priority=1, timeout=10**6, **options
     )
-    np.testing.assert_allclose(result.as_numpy("logits"), MNIST.logits(batch), atol=1e-4)
+    np.testing.assert_allclose(result.as_numpy("logits"), MNIST.network.run(batch)[0], atol=1e-4)
     assert [result.get_response()[key] for key in ("id", "model_name", "model_version")] == ["r1", "mnist", "1"]
 
 
 def test_files_go_through_the_cards_preprocessing(server, client):
     np.testing.assert_allclose(
         client.infer("mnist", tensor(np.array([DIGIT] * 2, object), "BYTES")).as_numpy("logits"),
-        MNIST.logits(SEVEN).repeat(2, 0),
+        MNIST.network.run(SEVEN)[0].repeat(2, 0),
         atol=1e-4,
     )
     assert (
@@ -104,7 +102,7 @@ def test_classification(client):
         (1, 10),
         "7",
         "7",
-        pytest.approx(MNIST.logits(SEVEN).max(), abs=1e-4),
+        pytest.approx(MNIST.network.run(SEVEN)[0].max(), abs=1e-4),
     )
 
 
@@ -176,7 +174,7 @@ def test_kserves_client(server, binary):
         await client.close()
         return response.outputs[0].as_numpy()
 
-    np.testing.assert_allclose(asyncio.run(talk()), MNIST.logits(SEVEN), atol=1e-4)
+    np.testing.assert_allclose(asyncio.run(talk()), MNIST.network.run(SEVEN)[0], atol=1e-4)
 
 
 def test_a_triton_folder_without_cards(tmp_path):

@@ -9,11 +9,9 @@ import soundfile
 import wfdb
 
 from cnnserve.errors import BadInputError, BadRequestError, TooLargeError, UnsupportedFormatError
-from cnnserve.inputs.items import files_under, prepare_file
-from cnnserve.inputs.normalize import normalize
-from cnnserve.inputs.options import Options
+from cnnserve.inputs.unpacking import files_under
 from cnnserve.limits import Limits
-from tests.support.models import image_spec, prepared, signal_spec
+from tests.support.models import image_spec, normalize, prepared, signal_spec
 from tests.support.server import DIGIT, SIGNAL
 from tests.support.signal_files import audio, npy
 
@@ -155,8 +153,8 @@ def test_recordings_on_disk(tmp_path):
     files = list(files_under([tmp_path]))
     assert files == [str(tmp_path / name) for name in ("a.hea", "b.EDF", "c.mat", "d.mat")]
     for file in files:
-        [found] = prepare_file(signal_spec(sample_rate=32), file, Options(column="II"), Limits())
+        found = prepared(signal_spec(sample_rate=32), file, column="II")
         np.testing.assert_allclose(found.rows[0, 0], WAVE, atol=1e-3)
-        assert prepare_file(signal_spec(8, sample_rate=16), file, Options(column="II"), Limits())[0].sample_rate == 32
+        assert prepared(signal_spec(8, sample_rate=16), file, column="II").sample_rate == 32
         with pytest.raises(BadInputError, match=r"0 \(I\), 1 \(II\)"):
-            prepare_file(signal_spec(), file, Options(), Limits())
+            prepared(signal_spec(), file)

@@ -7,7 +7,7 @@ from cnnserve.card import ImageInput, Provenance, SignalInput
 from cnnserve.files import write_atomically
 from cnnserve.inputs.kinds import kind_of
 from cnnserve.inputs.options import Options
-from cnnserve.inputs.unpacking import unpack_file
+from cnnserve.inputs.unpacking import unpack_given
 from cnnserve.limits import Limits
 from cnnserve_training.export.model_file import first_card, with_card
 
@@ -34,7 +34,7 @@ def signal_spec(length=64, channels=1, **changes):
 
 def prepared(spec, content, limits=None, **options):
     kind, limits = kind_of(spec), limits or Limits()
-    first = unpack_file(kind, content, Options(**options), limits)[0]
+    first = unpack_given(kind, content, Options(**options), limits)[0]
     return kind.prepare(first.source, first.options, limits)
 
 

@@ -31,6 +31,8 @@ def main(arguments: list[str] | None = None) -> int:
     except click.UsageError as error:
         status, problem = 2, f"{error.format_message()} (see --help)"
     except ModuleNotFoundError as error:
+        if (error.name or "").startswith("cnnserve.") or error.name == "cnnserve":
+            raise  # a broken install, which no extra mends
         extra = _EXTRAS.get(error.name or "", "train")
         problem = f"this command needs {error.name}, which comes with an extra: pip install 'cnnserve[{extra}]'"
     except CnnserveError as error:

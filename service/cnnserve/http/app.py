@@ -33,7 +33,9 @@ _PLAYGROUND = Path(__file__).parent / "playground"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'"
 
 
-def create_app(models: str | os.PathLike[str] = BUNDLED_MODELS, *, threads: int | None = None, **settings: Any) -> ASGIApp:
+def create_app(
+    models: str | os.PathLike[str] = BUNDLED_MODELS, *, threads: int | None = None, **settings: Any
+) -> ASGIApp:
     """The whole service as an ASGI app, to mount in another or to give to any ASGI server. The models are loaded now.
 
     `models` is a folder or a file. `settings` are those of `cnnserve serve`, such as `api_key` or `max_pixels`, apart

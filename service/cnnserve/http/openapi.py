@@ -7,9 +7,9 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
+from cnnserve.http.query import ExplainOptions
 from cnnserve.http.replies import STATUSES
 from cnnserve.http.schemas import Answer, Explanation, Problem
-from cnnserve.http.query import ExplainOptions
 from cnnserve.inputs.options import Options
 
 Json = dict[str, Any]

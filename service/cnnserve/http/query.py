@@ -49,7 +49,9 @@ def parse_query(action: str, query_string: bytes) -> Query:
     if len(given) < len(pairs):
         raise BadRequestError("a query parameter is given twice")
     version = given.pop("version", None)
-    for_explain = {name: given.pop(name) for name in ExplainOptions.model_fields if action == "explain" and name in given}
+    for_explain = {
+        name: given.pop(name) for name in ExplainOptions.model_fields if action == "explain" and name in given
+    }
     try:
         return Query(version, DEFAULT_OPTIONS.updated(given), ExplainOptions.model_validate(for_explain))
     except ValidationError as error:

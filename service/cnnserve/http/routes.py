@@ -4,11 +4,11 @@ import asyncio
 
 from fastapi import APIRouter, Response
 
-from cnnserve.serving.service import Service
 from cnnserve.errors import NotReadyError
 from cnnserve.http.schemas import LoadFailure, ModelEntry, ModelList, Problem
-from cnnserve.serving.series import EXPOSITION_TYPE, exposition
 from cnnserve.serving.registry import Registry
+from cnnserve.serving.series import EXPOSITION_TYPE, exposition
+from cnnserve.serving.service import Service
 
 
 def main_router(service: Service) -> APIRouter:

@@ -15,6 +15,7 @@ MOST_KEYS = 64
 _MOST_DEPTH = 8
 _MOST_COUNTED = 2**24 - 1  # simdjson gives this as the length of any longer list
 _NOT_FINITE = re.compile(rb"(?:NaN|Infinity)(?=[\],\s])")  # Python writes these, but JSON lacks them
+_FROM_BRACKET = re.compile(rb"[\[\]][^\[\]]*")
 
 
 def parse_json(data: bytes, most_values: int) -> Any:
@@ -29,12 +30,26 @@ def parse_json(data: bytes, most_values: int) -> Any:
 
 def not_json(data: bytes, complaint: Exception) -> CnnserveError:
     """Why a parser rejected `data`."""
-    if (stray := _NOT_FINITE.search(data)) and (list_start := data.rfind(b"[", 0, stray.start())) >= 0:
-        index = data.count(b",", list_start, stray.start())
-        return BadInputError(
-            f"the value at [{index}] is null, NaN or infinite (byte {stray.start()}): values must be finite"
-        )
+    stray = _NOT_FINITE.search(data)
+    if stray and (place := _place_of(data, stray.start())):
+        return BadInputError(f"the value at {place} is null, NaN or infinite: every value must be a finite number")
     return BadRequestError(f"the body is not valid JSON: {first_line(complaint)}")
+
+
+def _place_of(data: bytes, offset: int) -> str | None:
+    """Such as `signals[1][40]`, for a byte within lists of numbers."""
+    after_key = data.rfind(b":", 0, offset) + 1
+    key = re.search(rb'"(\w+)"\s*:$', data[max(0, after_key - 40) : after_key])
+    indices: list[int] = []
+    for stretch in _FROM_BRACKET.finditer(data, after_key, offset):
+        if data[stretch.start()] == ord("["):
+            indices.append(0)
+        elif indices:
+            indices.pop()
+        if not 0 < len(indices) <= _MOST_DEPTH:
+            return None
+        indices[-1] += data.count(b",", *stretch.span())
+    return (key[1].decode() if key else "") + "".join(f"[{index}]" for index in indices) if indices else None
 
 
 def from_base64(text: str) -> bytes:

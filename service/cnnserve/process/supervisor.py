@@ -3,12 +3,10 @@
 import logging
 import logging.config
 import multiprocessing
-import os
 import signal
 import socket
 import sys
 import threading
-import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any

@@ -1,7 +1,7 @@
 """Named numbers in memory that a server's workers share. Each has a ledger that it alone writes, and reads all.
 
-Metrics and the agreement on reloads both go through here. So they need no file and no lock between processes, a count is
-visible to every worker before its answer leaves, and it outlives a worker that is killed.
+Metrics and the agreement on reloads both go through here. So they need no file and no lock between processes, a count
+is visible to every worker before its answer leaves, and it outlives a worker that is killed.
 """
 
 import json

@@ -34,19 +34,29 @@ _MODEL, _VERSION = ("model",), ("model", "version")
 _SECONDS = 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30
 
 REQUESTS = Series("requests", "counter", "Inference requests answered, by HTTP status.", (*_MODEL, "code"))
-DURATION = Series("request_duration_seconds", "histogram", "Time from a request's headers to its answer.", _MODEL, _SECONDS)
+DURATION = Series(
+    "request_duration_seconds", "histogram", "Time from a request's headers to its answer.", _MODEL, _SECONDS
+)
 STAGE = Series("stage_seconds", "counter", "Time spent decoding, queueing and in inference.", (*_VERSION, "stage"))
-BATCH_SIZE = Series("batch_size", "histogram", "Rows in each run of the network.", _VERSION, (1, 2, 4, 8, 16, 32, 64, 128))
+BATCH_SIZE = Series(
+    "batch_size", "histogram", "Rows in each run of the network.", _VERSION, (1, 2, 4, 8, 16, 32, 64, 128)
+)
 QUEUE_DEPTH = Series("queue_depth", "summed gauge", "Jobs waiting for the network.", _VERSION)
 PREDICTIONS = Series("predictions", "counter", "Images, windows and beats classified, by label.", (*_VERSION, "label"))
 UNCERTAIN = Series("uncertain_predictions", "counter", "Predictions that were uncertain.", _VERSION)
 CONFIDENCE = Series("confidence", "histogram", "Probability of the top class.", _VERSION, (0.25, 0.5, 0.75, 0.9, 0.99))
-BASELINE_SHARE = Series("baseline_class_share", "highest gauge", "A label's share on validation data.", (*_VERSION, "label"))
+BASELINE_SHARE = Series(
+    "baseline_class_share", "highest gauge", "A label's share on validation data.", (*_VERSION, "label")
+)
 BASELINE_CONFIDENCE = Series("baseline_confidence", "highest gauge", "Mean confidence on validation data.", _VERSION)
 SHADOWED = Series("shadow_predictions", "counter", "A shadow's predictions, by agreement.", (*_VERSION, "outcome"))
-MODEL_INFO = Series("model_info", "highest gauge", "1 for each model version in service.", (*_VERSION, "device", "precision"))
+MODEL_INFO = Series(
+    "model_info", "highest gauge", "1 for each model version in service.", (*_VERSION, "device", "precision")
+)
 LOAD_FAILURES = Series("model_load_failures", "counter", "Attempts to load a model file that failed.", _MODEL)
-LOAD_FAILING = Series("model_load_failing", "highest gauge", "1 while a model has a file that cannot be loaded.", _MODEL)
+LOAD_FAILING = Series(
+    "model_load_failing", "highest gauge", "1 while a model has a file that cannot be loaded.", _MODEL
+)
 CPU = Series("process_cpu_seconds", "counter", "CPU time of all workers.")
 MEMORY = Series("process_resident_memory_bytes", "summed gauge", "Resident memory of all workers.")
 WORKERS = Series("workers", "summed gauge", "Live worker processes.")

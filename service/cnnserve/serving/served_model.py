@@ -38,7 +38,14 @@ _LONG_REQUESTS_AT_ONCE = 32
 
 class ServedModel:
     def __init__(
-        self, name: str, version: str, stamp: int, network: Network, triton: TritonConfig, limits: Limits, ledger: Ledger
+        self,
+        name: str,
+        version: str,
+        stamp: int,
+        network: Network,
+        triton: TritonConfig,
+        limits: Limits,
+        ledger: Ledger,
     ) -> None:
         self.name, self.version, self.stamp = name, version, stamp
         self.network, self.triton, self.limits = network, triton, limits

@@ -25,7 +25,7 @@ class Service:
         self.registry = Registry(settings.models, placement, settings.limits, team, self.meters)
         self.registry.start()
         self.draining = False
-        self._upkeep: asyncio.Future[object] | None = None
+        self._upkeep: asyncio.Task[None] | None = None
 
     def running_loop(self) -> asyncio.AbstractEventLoop:
         """Starts the upkeep if need be: an app that is mounted in another is never told when its server starts."""

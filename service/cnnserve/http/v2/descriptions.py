@@ -58,7 +58,9 @@ def _tensors(model: ServedModel) -> tuple[list[Json], list[Json]]:
         return {"name": tensor.name, "datatype": DATATYPE_OF[tensor.dtype], "shape": shape}
 
     source, outputs = model.network.input, model.network.outputs
-    return [described(source, list(source.shape[1:]))], [described(each, [max(each.shape, default=1)]) for each in outputs]
+    return [described(source, list(source.shape[1:]))], [
+        described(each, [max(each.shape, default=1)]) for each in outputs
+    ]
 
 
 def _picture_format(dims: list[int]) -> str:

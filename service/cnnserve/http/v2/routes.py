@@ -7,9 +7,6 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Request
 
-from cnnserve.api.v2_tensors import DATATYPE_OF
-from cnnserve.api.worker import Worker
-from cnnserve.errors import BadRequestError
 from cnnserve.errors import BadRequestError
 from cnnserve.http.access import require_admin_key
 from cnnserve.http.v2 import descriptions
@@ -108,5 +105,3 @@ async def _small_json(request: Request) -> Json:
         return dict(orjson.loads(body or b"{}"))
     except (ValueError, TypeError) as error:
         raise BadRequestError("the body must be empty or a JSON object") from error
-
-

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from cnnserve.runtime.model import bundled_names, open_model
-from cnnserve.runtime.scores import logits_of
-from cnnserve.runtime.session import Placement
+import cnnserve
+from cnnserve.engine.loading import bundled_names
 from cnnserve.settings import BUNDLED_MODELS
 from cnnserve_training.data.heartbeats import MITDB_RECORDS
 from cnnserve_training.data.published import find_idx
@@ -13,7 +12,6 @@ from cnnserve_training.recipe import load_recipe
 from tests.support.commands import run
 from tests.support.handwriting import ALTERATIONS
 from tests.support.heartbeats import score_records
-from tests.support.models import prepared
 
 # The goals, except for ecg: its goal of 0.95 is not reached, so it is held to its published figure.
 LEAST_ACCURACY = {"amplitude": 1, "cifar10": 0.92, "ecg": 0.948, "fashion-mnist": 0.94, "mnist": 0.995}
@@ -22,18 +20,18 @@ LEAST_ACCURACY = {"amplitude": 1, "cifar10": 0.92, "ecg": 0.948, "fashion-mnist"
 def test_the_bundle():
     assert bundled_names() == sorted(LEAST_ACCURACY)
     assert sum(file.stat().st_size for file in BUNDLED_MODELS.iterdir()) <= 20e6
-    assert "Not a medical device" in open_model("ecg", Placement()).card.description
+    assert "Not a medical device" in cnnserve.load("ecg").card.description
 
 
 @pytest.mark.parametrize("name", LEAST_ACCURACY)
 def test_each_was_made_by_todays_recipe(name):
-    recorded = open_model(name, Placement()).card.provenance.recipe
+    recorded = cnnserve.load(name).card.provenance.recipe
     assert recorded == load_recipe(name).model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
 
 
 @pytest.mark.parametrize("file", sorted(BUNDLED_MODELS.glob("*.onnx")), ids=lambda file: file.stem)
 def test_the_cards_figures(data, file):
-    name, stated = file.stem.removesuffix(".int8"), open_model(str(file), Placement(precision="float32")).card.quality
+    name, stated = file.stem.removesuffix(".int8"), cnnserve.load(file, precision="float32").card.quality
     found = run(
         "evaluate", file, "--data", name if name == "amplitude" else data, "--json", "--precision", "float32"
     ).json()
@@ -49,18 +47,12 @@ def test_the_cards_figures(data, file):
 
 @pytest.mark.parametrize("alteration", ALTERATIONS)
 def test_digits_as_people_make_them(data, alteration):
-    model, test, random = (
-        open_model("mnist", Placement()),
-        find_idx(data / "mnist").parts["test"],
-        np.random.default_rng(0),
-    )
-    rows = np.concatenate(
-        [prepared(model.card.input, ALTERATIONS[alteration](digit, random)).rows for digit in test.items[::25]]
-    )
-    assert np.mean(logits_of(model, rows).argmax(axis=1) == np.array(test.labels[::25], int)) >= 0.98
+    test, random = find_idx(data / "mnist").parts["test"], np.random.default_rng(0)
+    results = cnnserve.load("mnist").predict_many(ALTERATIONS[alteration](digit, random) for digit in test.items[::25])
+    assert np.mean(np.array([result.label for result in results]) == test.labels[::25]) >= 0.98
 
 
 def test_whole_ecg_records_through_http(data, server):
     found = score_records(server.client, [data / f"mitdb/{record}.hea" for record in MITDB_RECORDS["test"]])
     assert min(found["detection"]) >= 0.99
-    assert found["accuracy"] >= open_model("ecg", Placement()).card.quality.accuracy - 0.02
+    assert found["accuracy"] >= cnnserve.load("ecg").card.quality.accuracy - 0.02

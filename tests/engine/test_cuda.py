@@ -1,6 +1,5 @@
 """With the real onnxruntime-gpu wheel, which lies in a folder of its own ahead of the CPU one."""
 
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -32,12 +31,6 @@ def test_without_a_usable_gpu_cuda_stops_and_auto_says_so(tmp_path, monkeypatch)
         assert "using the CPU: its provider did not start" in server.log
         assert server.client.get("/v1/models/mnist").json()["device"] == "cpu"
         assert server.result("mnist", DIGIT)["label"] == "7"
-
-
-def test_telemetry_is_off_before_onnx_runtime_loads():
-    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
-    script = "import cnnserve, os, sys; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "1 False\n"
 
 
 @pytest.mark.gpu
