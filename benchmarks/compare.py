@@ -15,7 +15,7 @@ from benchmarks.contenders import PEERS, PEERS_FOLDER, WORK, Peer, post
 from benchmarks.load import Case, closed_loop, fixed_rate
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import NAMES, Workload, workload
-from cnnserve.runtime.model import int8_path
+from cnnserve.engine.loading import int8_path
 from tests.support.server import free_port
 
 _PEERS_GIVEN_INT8 = 2  # the fastest in float32

@@ -18,13 +18,12 @@ import simdjson
 import simplejpeg
 from PIL import Image
 
+import cnnserve
 from benchmarks.contenders import post
 from benchmarks.load import closed_loop
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, start_cnnserve
 from benchmarks.workloads import NAMES, Workload, workload
 from cnnserve.card import reference_inputs
-from cnnserve.runtime.model import open_model
-from cnnserve.runtime.session import Placement
 from tests.support.server import free_port
 
 _ROUNDS, _SECONDS = 5, 2
@@ -55,7 +54,7 @@ def _seconds_each(work: Callable[[], object], items: int) -> float:
 
 def _rounds(load: Workload) -> Iterator[list[float]]:
     """Seconds a request: cnnserve's, then those of HTTP, decoding and the network."""
-    model, decode = open_model(str(load.model), Placement()), _DECODERS[load.name]
+    model, decode = cnnserve.load(load.model, threads=1).network, _DECODERS[load.name]
     batch = reference_inputs(0, min(model.batch_rows, load.connections), model.require_card().input.shape)
     cases = [(post(load.model.stem, body), None) for body, _ in load.bodies]
     port = free_port()

@@ -24,10 +24,10 @@ from benchmarks.contenders import PEERS_FOLDER, Request, as_binary_tensor, as_js
 from benchmarks.load import closed_loop
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos
+from cnnserve import load
+from cnnserve.engine.loading import bundled_names, int8_path
 from cnnserve.inputs.options import DEFAULT_OPTIONS
 from cnnserve.inputs.signal.recordings import read_recording
-from cnnserve.runtime.model import bundled_names, int8_path, open_model
-from cnnserve.runtime.session import Placement
 from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.examples import make_examples
@@ -35,6 +35,11 @@ from tests.support.handwriting import encoded
 from tests.support.signal_files import audio, npy
 
 _MOST_MS_FOR_LOAD = 3
+_PREDICT_MANY = """
+import cnnserve, glob, sys
+for result in cnnserve.load(sys.argv[1]).predict_many(glob.glob(sys.argv[2] + "/*/*"), top_k=1):
+    result.label
+"""
 _PLAIN_LOOP = """
 import pathlib, sys
 from classifier import Classifier, from_file
@@ -126,7 +131,7 @@ def command_seconds(*command: object, **options: object) -> float:
 
 
 def loading_seconds(model: Path, folder: Path) -> float:
-    spec, started = open_model(str(model), Placement()).require_card().input, time.perf_counter()
+    spec, started = load(model).card.input, time.perf_counter()
     dataset = open_dataset(folder, None, DataOptions())
     for part in dataset.parts.values():
         make_examples(spec, part, dataset.class_names(), DEFAULT_OPTIONS)
@@ -145,10 +150,10 @@ def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
         for name, request in refusals():
             yield f"refusing {name}", f"{median_ms(server, request, 413):,.0f} ms"
         with ThreadPoolExecutor() as pool:
-            load = pool.submit(closed_loop, server.port, digit, 32, 2)
+            under_load = pool.submit(closed_loop, server.port, digit, 32, 2)
             time.sleep(0.5)
             yield "a scrape under full load", f"{median_ms(server, Request('/metrics', b'')):.0f} ms"
-            load.result()
+            under_load.result()
     photo = [(post("resnet18", body), None) for body in photos(data)]
     for workers, cpus in (("one worker", [SERVER_CPU]), ("two workers", [SERVER_CPU, LOAD_CPU])):
         with start_cnnserve(models / "resnet18.onnx", cpus=cpus) as server:
@@ -182,11 +187,13 @@ def on_the_command_line(data: Path, models: Path, folder: Path) -> Iterator[tupl
             (
                 command_seconds(sys.executable, "-c", _PLAIN_LOOP, folder / name, **looping),
                 command_seconds(cnnserve, "predict", models / f"{model}.onnx", folder / name),
+                command_seconds(sys.executable, "-c", _PREDICT_MANY, models / f"{model}.onnx", folder / name),
             )
             for _ in range(3)
         ]
-        plain, ours = np.median(turns, axis=0)
+        plain, ours, from_python = np.median(turns, axis=0)
         yield f"`predict` on {len(files):,} {name} files", f"{ours:.2f} s, {plain / ours:.1f}x a plain loop"
+        yield "a script with `predict_many` on those files", f"{from_python:.2f} s"
         yield "loading those files for training", f"{loading_seconds(models / f'{model}.onnx', folder / name):.2f} s"
     for name, source in (
         ("10,000 PNG files in class folders", folder / "digit"),

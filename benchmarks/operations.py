@@ -20,8 +20,8 @@ from benchmarks.interfaces import multipart
 from benchmarks.load import closed_loop, fixed_rate
 from benchmarks.processes import LOAD_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos, signals
+from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
-from cnnserve.runtime.model import int8_path
 from tests.support.server import peak_megabytes
 
 

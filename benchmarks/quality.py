@@ -5,12 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cnnserve.inputs.options import DEFAULT_OPTIONS
-from cnnserve.inputs.prepare import Source, prepare
-from cnnserve.limits import Limits
-from cnnserve.runtime.model import Model, open_model
-from cnnserve.runtime.scores import Result, Scores, logits_of
-from cnnserve.runtime.session import Placement
+import cnnserve
 from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.heartbeats import MITDB_RECORDS
@@ -22,11 +17,6 @@ _OTHER_DATA = {"mnist": "fashion-mnist", "fashion-mnist": "mnist", "cifar10": "f
 _COUNT = 2000
 
 
-def answer(model: Model, source: Source) -> Result:
-    prepared = prepare(model.require_card().input, source, DEFAULT_OPTIONS, Limits())
-    return Scores([logits_of(model, prepared.rows)], model.card).result(prepared, 0, 1)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -34,14 +24,14 @@ def main() -> None:
     tests = {name: open_dataset(data, name, DataOptions()).parts["test"] for name in _OTHER_DATA}
     noise = random.integers(0, 256, (_COUNT, 32, 32, 3), np.uint8)
     for name, other in _OTHER_DATA.items():
-        model = open_model(name, Placement())
+        model = cnnserve.load(name)
         for what, pictures in (("uniform noise", noise), (other, tests[other].items[:_COUNT])):
-            share = np.mean([answer(model, each)["uncertain"] for each in pictures])
+            share = np.mean([result.uncertain for result in model.predict_many(pictures)])
             print(f"{name} is uncertain on {share:.1%} of {what}")
 
-    model, step = open_model("mnist", Placement()), len(tests["mnist"].items) // _COUNT
+    model, step = cnnserve.load("mnist"), len(tests["mnist"].items) // _COUNT
     for name, alter in ({"unchanged": lambda digit, _: digit} | ALTERATIONS).items():
-        labels = [answer(model, alter(digit, random))["label"] for digit in tests["mnist"].items[::step]]
+        labels = [model.predict(alter(digit, random)).label for digit in tests["mnist"].items[::step]]
         print(f"digits, {name}: {np.mean(np.array(labels) == tests['mnist'].labels[::step]):.2%}")
 
     with Server() as server:

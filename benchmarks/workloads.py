@@ -12,14 +12,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import cnnserve
 import cnnserve_training
 from benchmarks.contenders import WORK
-from cnnserve.inputs.options import DEFAULT_OPTIONS
-from cnnserve.inputs.prepare import prepare
-from cnnserve.limits import Limits
-from cnnserve.runtime.model import find_model, open_model
-from cnnserve.runtime.scores import logits_of
-from cnnserve.runtime.session import Placement
+from cnnserve.engine.loading import find_model
 from cnnserve_training.data.published import find_idx
 from tests.support.handwriting import encoded
 
@@ -82,14 +78,14 @@ def phone_photo(photo: bytes) -> bytes:
 
 def workload(name: str, data: Path) -> Workload:
     path = model_file({"digit": "lenet5", "signal": "amplitude"}.get(name, "resnet18"), data)
-    model = open_model(str(path), Placement(precision="float32"))
+    model = cnnserve.load(path, precision="float32", threads=1)
 
     def answered(bodies: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
         for body in bodies:
-            source = np.array(json.loads(body)["signal"]) if name == "signal" else body
-            logits = logits_of(model, prepare(model.require_card().input, source, DEFAULT_OPTIONS, Limits()).rows)[0]
-            if np.diff(np.sort(logits)[-2:])[0] > _CLEAR_MARGIN:
-                yield body, int(logits.argmax())
+            [probabilities] = model.probabilities([body])
+            runner_up, best = np.log(np.sort(probabilities)[-2:]) * model.card.calibration.temperature
+            if best - runner_up > _CLEAR_MARGIN:
+                yield body, int(probabilities.argmax())
 
     bodies = digits(data) if name == "digit" else signals() if name == "signal" else photos(data)
     if name == "phone":

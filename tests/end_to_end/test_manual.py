@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from cnnserve.settings import Settings
+from tests.support.manual import readers_folder
 from tests.support.server import DIGIT, ROOT, Server, answers, eventually, free_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -114,13 +115,7 @@ def test_an_installed_package_serves_from_any_folder(clone, readme_output, tmp_p
 
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if blocks(page)], ids=lambda page: page.stem)
 def test_a_pages_commands(data, page, tmp_path):
-    """The photos are thinned out to keep training short."""
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copytree(data / "ucr/ECG200", tmp_path / "ECG200")
-    for folder in (data / "photos").glob("*/*"):
-        (own := tmp_path / "photos" / folder.relative_to(data / "photos")).mkdir(parents=True)
-        for file in sorted(folder.iterdir())[:6]:
-            shutil.copy(file, own)
+    readers_folder(tmp_path, data)
     follow(page, tmp_path, FRESH | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})
 
 
