@@ -15,20 +15,20 @@ from PIL import Image
 from torchvision import transforms
 
 from cnnserve.inputs.options import DEFAULT_OPTIONS
-from cnnserve_training.checkpoint import Checkpoint
 from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.examples import Examples, make_examples
 from cnnserve_training.data.split import held_out
-from cnnserve_training.hardware import training_hardware
-from cnnserve_training.loop import fit
+from cnnserve_training.fitting.checkpoint import Checkpoint
+from cnnserve_training.fitting.hardware import training_hardware
+from cnnserve_training.fitting.loop import fit
 from cnnserve_training.network.builder import build_network
 from cnnserve_training.recipe import Recipe, load_recipe
 
 
 class Pictures(torch.utils.data.Dataset):
     def __init__(self, examples: Examples, steps: list[object]) -> None:
-        self._pixels, self._targets = examples.raw[:].transpose(0, 2, 3, 1).squeeze().copy(), examples.targets
+        self._pixels, self._targets = examples.rows[:].transpose(0, 2, 3, 1).squeeze().copy(), examples.targets
         self._transform = transforms.Compose(steps)
 
     def __len__(self) -> int:
@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--target", type=float, help="the accuracy to reach (default: ours)")
     parser.add_argument("--patience", type=float, default=4)
     options = parser.parse_args()
-    recipe = load_recipe(options.recipe).lasting(options.epochs)
+    recipe = load_recipe(options.recipe).with_epochs(options.epochs)
     dataset = open_dataset(options.data, recipe.data, DataOptions())
     whole = make_examples(recipe.input, dataset.parts["train"], dataset.class_names(), DEFAULT_OPTIONS)
     held = held_out(whole.targets, whole.groups, recipe.training.validation_share, 0)

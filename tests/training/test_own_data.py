@@ -70,7 +70,7 @@ def test_from_folders_to_a_served_answer(tmp_path):
 def test_training_and_serving_make_the_same_tensor(tmp_path, spec):
     dataset = opened(picture_folders(tmp_path, 3))
     part = dataset.parts["train"]
-    learned = kind_of(spec).normalize(make_examples(spec, part, dataset.class_names(), DEFAULT_OPTIONS).raw[:])
+    learned = kind_of(spec).normalize(make_examples(spec, part, dataset.class_names(), DEFAULT_OPTIONS).rows[:])
     assert (
         learned
         == np.concatenate([kind_of(spec).normalize(prepared(spec, file.read_bytes()).rows) for file in part.items])
@@ -183,7 +183,7 @@ from cnnserve_training.data.examples import make_examples
 dataset = open_dataset(Path({str(tmp_path)!r}), None, DataOptions())
 spec = ImageInput.model_validate_json({image_spec(1000).model_dump_json()!r})
 examples = make_examples(spec, dataset.parts["train"], dataset.class_names(), DEFAULT_OPTIONS)
-print(sum(examples.raw[[row]].nbytes for row in range(len(examples))))
+print(sum(examples.rows[[row]].nbytes for row in range(len(examples))))
 """
     limited = subprocess.check_output(
         [sys.executable, "-c", script], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (4 * 10**8,) * 2)

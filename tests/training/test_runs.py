@@ -7,7 +7,7 @@ import sys
 import pytest
 import torch
 
-from cnnserve_training.hardware import training_hardware
+from cnnserve_training.fitting.hardware import training_hardware
 from tests.support.commands import card_of, refusal, run
 from tests.support.datasets import CONV
 from tests.support.server import COMMAND, eventually

@@ -1,1 +1,56 @@
-"""Train, export, import and evaluate models. The service never imports this package."""
+"""Train, evaluate and export models. The service never imports this package.
+
+train("auto", data="photos", out="insects.onnx")
+evaluate("insects.onnx", data=(x, y)).accuracy
+"""
+
+import warnings
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cnnserve_training.api.evaluation import evaluate
+    from cnnserve_training.api.exporting import export
+    from cnnserve_training.api.results import ClassFigures, Evaluation, Exported, Trained
+    from cnnserve_training.api.training import train
+    from cnnserve_training.notes import LeftOut, LeftOutWarning
+else:
+    # Python binds a subpackage to its name here once, when it first loads it. With that done and undone, `export` is
+    # the function in any order of imports.
+    import_module("cnnserve_training.export")
+    del export
+
+    def __getattr__(name: str) -> object:
+        """Names are imported on first use: torch takes seconds, and evaluating a file does not need it."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'cnnserve_training' has no attribute {name!r}")
+        with warnings.catch_warnings():  # libraries add filters as they load
+            return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "ClassFigures",
+    "Evaluation",
+    "Exported",
+    "LeftOut",
+    "LeftOutWarning",
+    "Trained",
+    "evaluate",
+    "export",
+    "train",
+]
+
+_HOMES = {
+    "ClassFigures": "cnnserve_training.api.results",
+    "Evaluation": "cnnserve_training.api.results",
+    "Exported": "cnnserve_training.api.results",
+    "LeftOut": "cnnserve_training.notes",
+    "LeftOutWarning": "cnnserve_training.notes",
+    "Trained": "cnnserve_training.api.results",
+    "evaluate": "cnnserve_training.api.evaluation",
+    "export": "cnnserve_training.api.exporting",
+    "train": "cnnserve_training.api.training",
+}

@@ -1,4 +1,4 @@
-"""A model file's answers on labelled examples, through the serving code."""
+"""A model file's answers on labelled examples, as its Classifier gives them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,9 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from cnnserve.answers.answer import OVERFLOW
 from cnnserve.answers.scores import Doubles, Marks
 from cnnserve.card import Card, ClassQuality, Quality
 from cnnserve.classifier import Classifier
+from cnnserve.errors import BadInputError
 from cnnserve_training.data.dataset import Integers
 from cnnserve_training.data.examples import Examples
 
@@ -17,7 +19,7 @@ _BINS = 15
 
 @dataclass(frozen=True)
 class Measurement:
-    """One row for each input: the windows of a long signal are averaged, as in an answer."""
+    """One row for each input, however many windows it has."""
 
     card: Card
     examples: Examples
@@ -44,18 +46,17 @@ class Measurement:
         right = self.answers == self.targets
         return [(int(own.sum()), float(self.confidence[own].mean()), float(right[own].mean())) for own in members]
 
-    def quality(self, split: Literal["test", "validation"]) -> Quality:
+    def quality(self, split: Literal["test", "validation"] = "test") -> Quality:
         right, size = self.answers == self.targets, len(self.card.labels)
-        actual, answered, hits = (
-            np.bincount(each, minlength=size).tolist() for each in (self.targets, self.answers, self.targets[right])
-        )
+        actual = np.bincount(self.targets, minlength=size).tolist()
+        answered = np.bincount(self.answers, minlength=size).tolist()
+        hits = np.bincount(self.targets[right], minlength=size).tolist()
+        gaps = sum(count * abs(confidence - accuracy) for count, confidence, accuracy in self.reliability())
         return Quality(
             split=split,
             count=len(right),
             accuracy=round(right.mean(), 6),
-            calibration_error=round(
-                sum(count * abs(sure - true) for count, sure, true in self.reliability()) / len(right), 6
-            ),
+            calibration_error=round(gaps / len(right), 6),
             uncertain_share=round(self.uncertain.mean(), 6),
             classes=[
                 ClassQuality(count=count, precision=_share(hit, said), recall=_share(hit, count))
@@ -66,7 +67,10 @@ class Measurement:
 
 def measure(classifier: Classifier, examples: Examples) -> Measurement:
     first_rows = np.unique(examples.owners, return_index=True)[1]
-    verdicts = classifier.run(examples.raw).by_input(first_rows)
+    scores = classifier.run(examples.rows)
+    if scores.overflowed is not None:  # `predict` has no answer for it either
+        raise BadInputError(f"example {examples.origins[scores.overflowed][0]}: {OVERFLOW}")
+    verdicts = scores.by_input(first_rows)
     return Measurement(classifier.card, examples, first_rows, verdicts.probabilities, verdicts.uncertain)
 
 

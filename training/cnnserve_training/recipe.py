@@ -53,7 +53,7 @@ class Recipe(Strict):
     training: Training
     augment: Augment = Augment()
 
-    def lasting(self, epochs: int | None) -> "Recipe":
+    def with_epochs(self, epochs: int | None) -> "Recipe":
         training = self.training.model_copy(update={"epochs": epochs or self.training.epochs})
         return self.model_copy(update={"training": training})
 

@@ -81,14 +81,14 @@ TRAINING_COMMANDS = [
             type=click.Choice(["stretch", "crop", "ink"]),
             help="how images were brought to size in training",
         ),
-        Option(
-            ["--crop-share"], type=FiniteRange(min=0.01), default=1.0, help="0.875 for 'resize to 256, crop to 224'"
-        ),
-        Option(["--interpolation"], type=click.Choice(["bilinear", "bicubic", "lanczos"]), default="bilinear"),
+        Option(["--crop-share"], type=FiniteRange(min=0.01), help="0.875 for 'resize to 256, crop to 224'"),
+        Option(["--interpolation"], type=click.Choice(["bilinear", "bicubic", "lanczos"]), help="default: bilinear"),
         Option(
             ["--size"], type=_sizes, metavar="SIZE", help="HEIGHTxWIDTH, or a length, where the graph leaves it free"
         ),
-        Option(["--bgr"], is_flag=True, help="the model takes blue first; --mean and --std are in its order"),
+        Option(
+            ["--bgr"], is_flag=True, default=None, help="the model takes blue first; --mean and --std are in its order"
+        ),
         Option(["--channels-last/--no-channels-last"], default=None, help="where the input's shape does not tell"),
         Option(["--sample-rate"], type=HERTZ, help="of the signals that the model takes"),
     ),

@@ -1,8 +1,10 @@
 """NPZ files: inputs and labels under the names that people commonly give them."""
 
+import math
 import re
 import tempfile
 import zipfile
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +22,53 @@ _MEANINGS = {
 }
 _UNNAMED = {"arr_0": "inputs", "arr_1": "labels"}
 _MOST_IN_MEMORY = 2**27
+LEAST_PICTURE_SIDE = 8
 
 
-def read_npz(path: Path) -> tuple[Kind, dict[Role, Part]]:
+def read_npz(path: Path, kind: Kind | None) -> tuple[Kind, dict[Role, Part]]:
     found: dict[Role, dict[str, NDArray[Any]]] = {}
     try:
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 name = Path(member.filename).stem
-                words = set(re.split(r"[^a-z]+", name.lower()))
-                if meaning := _UNNAMED.get(name) or next(
-                    (key for key, known in _MEANINGS.items() if words & known), None
-                ):
+                if meaning := _meaning_of(name):
                     found.setdefault(role_named(name) or "train", {})[meaning] = _load(archive, member)
     except (zipfile.BadZipFile, ValueError, EOFError) as error:
         raise UsageError(f"{path} must hold plain arrays (pickles are never loaded): {first_line(error)}") from error
-    if not found or any(not {"inputs", "labels"} <= arrays.keys() for arrays in found.values()):
+    if not found or not all("inputs" in arrays and "labels" in arrays for arrays in found.values()):
         raise UsageError(f"{path} needs arrays named x and y, or x_train, y_train, x_test and y_test")
-    kind: Kind = "image" if _are_images(next(iter(found.values()))["inputs"]) else "signal"
+    first_inputs = next(iter(found.values()))["inputs"]
+    kind = kind or ("image" if _are_images(first_inputs) else "signal")
     return kind, {role: _part(path, kind, arrays) for role, arrays in found.items()}
+
+
+def label_texts(labels: NDArray[Any], name: str) -> list[str]:
+    """From one string, number or one-hot row for each input."""
+    if _is_one_hot(labels):
+        labels = labels.argmax(axis=1)
+    if labels.size != len(labels):
+        raise UsageError(f"{name} needs one label for each input, but has shape {labels.shape}")
+    texts = []
+    for index, value in enumerate(labels.ravel().tolist()):
+        try:
+            text = label_text(value.decode() if isinstance(value, bytes) else value)
+        except UnicodeError as error:
+            raise UsageError(f"{name}[{index}] is not UTF-8 text") from error
+        is_label = isinstance(value, str | bytes) or (isinstance(value, Real) and math.isfinite(value))
+        if not (is_label and text):
+            raise UsageError(f"{name}[{index}] is {value!r:.40}, but must be a name or a number")
+        texts.append(text)
+    return texts
+
+
+def _is_one_hot(labels: NDArray[Any]) -> bool:
+    has_rows_of_numbers = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf"
+    return has_rows_of_numbers and bool((labels.sum(axis=1) == 1).all())
+
+
+def _meaning_of(name: str) -> str | None:
+    words = set(re.split(r"[^a-z]+", name.lower()))
+    return _UNNAMED.get(name) or next((meaning for meaning, known in _MEANINGS.items() if words & known), None)
 
 
 def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
@@ -52,30 +82,32 @@ def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
 def _are_images(inputs: NDArray[Any]) -> bool:
     if inputs.ndim != 3:
         return inputs.ndim == 4
-    return min(inputs.shape[1:]) >= 8 and (inputs.dtype == np.uint8 or inputs.shape[1] == inputs.shape[2])
+    _, height, width = inputs.shape
+    return bool(min(height, width) >= LEAST_PICTURE_SIDE and (inputs.dtype == np.uint8 or height == width))
 
 
 def _part(path: Path, kind: Kind, arrays: dict[str, NDArray[Any]]) -> Part:
     inputs, labels = arrays["inputs"], arrays["labels"]
     if inputs.dtype.kind not in "biuf" or not 2 <= inputs.ndim <= 4:
         raise UsageError(f"{path}: inputs must be numbers with 2 to 4 axes, not {inputs.dtype} {inputs.shape}")
-    if labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf" and (labels.sum(axis=1) == 1).all():
-        labels = labels.argmax(axis=1)  # one-hot
-    if any(each.size != len(inputs) for each in (labels, arrays.get("groups", labels))):
-        raise UsageError(f"{path}: {len(inputs)} inputs need as many labels (and groups), not {labels.size}")
+    names = label_texts(labels.reshape(-1) if labels.size == len(inputs) else np.atleast_1d(labels), f"{path}: y")
     groups = [str(each) for each in arrays["groups"].ravel().tolist()] if "groups" in arrays else None
-    return Part(
-        _pixels(path, inputs) if kind == "image" else inputs, [*map(label_text, labels.ravel().tolist())], groups
-    )
+    for each in (names, groups or names):
+        if len(each) != len(inputs):
+            raise UsageError(f"{path}: {len(inputs)} inputs need as many labels (and groups), not {len(each)}")
+    return Part(_pixels(path, inputs) if kind == "image" else inputs, names, groups)
 
 
 def _pixels(path: Path, images: NDArray[Any]) -> NDArray[np.uint8]:
+    if images.ndim == 2:
+        raise UsageError(f"{path}: images need a height and a width, but the inputs have shape {images.shape}")
     if images.ndim == 4 and images.shape[3] not in (1, 3, 4):
         images = images.transpose(0, 2, 3, 1)
     if images.ndim == 4 and images.shape[3] not in (1, 3, 4):
         raise UsageError(f"{path}: images need 1, 3 or 4 channels")
     if images.dtype != np.uint8:
-        if not 0 <= images.min() <= (highest := images.max()) <= 255:
+        lowest, highest = images.min(), images.max()
+        if not 0 <= lowest <= highest <= 255:
             raise UsageError(
                 f"{path}: pixels must run from 0 to 1 or to 255, as they will in the files that are served"
             )

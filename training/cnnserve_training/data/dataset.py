@@ -1,14 +1,20 @@
 """A labelled data set as found, before preprocessing."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ConfigDict, Field
 
+from cnnserve.card import Strict
+from cnnserve.errors import UsageError
+from cnnserve.inputs.options import Options
 from cnnserve.inputs.sources import Source
+from cnnserve_training.options import refuse_given
 
 Integers = NDArray[np.int64]
 Kind = Literal["image", "signal"]
@@ -19,14 +25,27 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_WHOLE_NUMBER = re.compile(r"-?\d{1,18}")
+_FLOAT = re.compile(r"[-+]?\d[.,]\d+e\+\d\d|[-+]?\d+[.,]0+", re.I)  # as programs write whole numbers
 
 
-@dataclass(frozen=True)
-class DataOptions:
+class DataOptions(Strict):
+    """How to read a data set, where it does not tell."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: Kind | None = None
     label_column: str | None = None
     group_column: str | None = None
     column: str | None = None
-    sample_rate: float | None = None
+    sample_rate: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
+
+    def for_inputs(self) -> Options:
+        """Those that `predict` has too."""
+        return Options(column=self.column, sample_rate=self.sample_rate)
+
+    def refuse_table_options(self) -> None:
+        refuse_given("the data is not a table", label_column=self.label_column, group_column=self.group_column)
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,12 @@ class Part:
     labels: Sequence[str]
     groups: Sequence[str] | None = None  # items of one group stay on one side of the split; default: each alone
     beats: Sequence[Beats] | None = None  # for ECG records, whose labels belong to their beats
+    argument: str | None = None  # its name, if a program passed the items
+
+    def name_of(self, index: int) -> str:
+        if isinstance(self.items, list) and isinstance(self.items[index], Path):
+            return str(self.items[index])
+        return f"{self.argument}[{index}]" if self.argument else f"example {index}"
 
 
 @dataclass(frozen=True)
@@ -59,21 +84,32 @@ class Dataset:
 
 def role_named(name: str) -> Role | None:
     """The part that a name like `val`, `ECG200_TRAIN` or `x_test` stands for."""
-    return next((_ROLES[word] for word in reversed(re.split(r"[^a-z]+", name.lower())) if word in _ROLES), None)
+    words = re.split(r"[^a-z]+", name.lower())
+    return next((_ROLES[word] for word in reversed(words) if word in _ROLES), None)
 
 
-def in_natural_order(labels: Iterable[str]) -> list[str]:
-    return sorted(
-        labels, key=lambda label: (0, int(label), label) if re.fullmatch(r"-?\d{1,18}", label) else (1, 0, label)
-    )
+def in_natural_order(labels: set[str]) -> list[str]:
+    """Whole numbers by their value, then names."""
+    numbers = {label for label in labels if _WHOLE_NUMBER.fullmatch(label)}
+    return sorted(numbers, key=lambda label: (int(label), label)) + sorted(labels - numbers)
 
 
 def label_text(value: object) -> str:
     """A class number that was saved as a float, such as 1.0000000e+00, is still the label 1."""
-    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
-    return (
-        str(int(float(text.replace(",", "."))))
-        if re.fullmatch(r"[-+]?\d[.,]\d+e\+\d\d|[-+]?\d+[.,]0+", text, re.I)
-        and float(text.replace(",", ".")).is_integer()
-        else text
-    )
+    text = str(value).strip()
+    if not _FLOAT.fullmatch(text):
+        return text
+    number = float(text.replace(",", "."))
+    return str(int(number)) if number.is_integer() else text
+
+
+def class_indices(labels: Sequence[str], classes: Sequence[str]) -> Integers:
+    """By name; or by number, where the data has only numbers and the model only names."""
+    index_of = {name: index for index, name in enumerate(classes)}
+    if not index_of.keys() & set(labels):
+        index_of = {str(index): index for index in range(len(classes))}
+    if unknown := sorted(set(labels) - index_of.keys()):
+        raise UsageError(
+            f"the data has labels that the model lacks: {', '.join(unknown[:8])}. It has {', '.join(classes[:12])}"
+        )
+    return np.array([index_of[label] for label in labels], np.int64)

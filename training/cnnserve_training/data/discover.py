@@ -1,4 +1,4 @@
-"""Works out what `--data` points at."""
+"""Works out what kind of data set a path leads to."""
 
 from pathlib import Path
 
@@ -6,12 +6,13 @@ from cnnserve.errors import UsageError
 from cnnserve.files import is_visible
 from cnnserve_training.data.arrays import read_npz
 from cnnserve_training.data.dataset import DataOptions, Dataset, Kind, Part, Role, role_named
-from cnnserve_training.data.folders import kind_of, read_class_folders, read_manifest, subfolders
+from cnnserve_training.data.folders import kind_of_files, read_class_folders, read_manifest, subfolders
 from cnnserve_training.data.heartbeats import download_mitdb, find_heartbeats
 from cnnserve_training.data.published import DOWNLOADS, download_published, find_cifar, find_idx
 from cnnserve_training.data.synthetic import GENERATED
 from cnnserve_training.data.tables import read_table
-from cnnserve_training.notes import note
+from cnnserve_training.notes import note_left_out
+from cnnserve_training.options import option
 
 _TABLES = (".csv", ".tsv", ".txt", ".npz")  # in order of preference: the UCR archive ships each table in several forms
 _Found = tuple[Kind, dict[Role, Part]]
@@ -19,54 +20,86 @@ _Found = tuple[Kind, dict[Role, Part]]
 
 def open_dataset(path: Path | None, named: str | None, options: DataOptions) -> Dataset:
     """`named` is the data set that a recipe or a card names. `path` may be a folder that holds it."""
-    if path is None:
-        if named in GENERATED:
-            return GENERATED[named]()
-        if named not in (*DOWNLOADS, "mitdb"):
-            raise UsageError(
-                "say what to train on with --data: class folders, a table with a label column, or an NPZ file"
-            )
-        path = download_mitdb() if named == "mitdb" else download_published(str(named))
-    elif not path.exists():
-        if str(path) in GENERATED:
-            return GENERATED[str(path)]()
+    generated = named if path is None else str(path)
+    if generated in GENERATED and not (path and path.exists()):
+        options.refuse_table_options()
+        return GENERATED[generated]()
+    path = _downloaded(named) if path is None else _located(path, named)
+    if published := find_cifar(path) or find_idx(path) or find_heartbeats(path):
+        options.refuse_table_options()
+        return published
+    kind, parts = _read_file(path, options) if path.is_file() else _read_folder(path, options)
+    return Dataset(path.resolve().stem, kind, parts)
+
+
+def _downloaded(named: str | None) -> Path:
+    if named == "mitdb":
+        return download_mitdb()
+    if named in DOWNLOADS:
+        return download_published(named)
+    raise UsageError(
+        f"say what to train on with {option('data')}: class folders, a table with a label column, or an NPZ file"
+    )
+
+
+def _located(path: Path, named: str | None) -> Path:
+    if not path.exists():
         raise UsageError(f"{path} does not exist")
-    elif named in (*DOWNLOADS, "mitdb") and (path / str(named)).is_dir():
-        path /= str(named)
-    if known := find_cifar(path) or find_idx(path) or find_heartbeats(path):
-        return known
-    return Dataset(path.resolve().stem, *(_read_file(path, options) if path.is_file() else _read_folder(path, options)))
+    if named and named in (*DOWNLOADS, "mitdb") and (path / named).is_dir():
+        return path / named
+    return path
 
 
 def _read_file(path: Path, options: DataOptions) -> _Found:
     if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
         raise UsageError(f"{path} is a spreadsheet: export it as CSV UTF-8")
-    return read_npz(path) if path.suffix.lower() == ".npz" else ("signal", {"train": read_table(path, options)})
+    if path.suffix.lower() == ".npz":
+        options.refuse_table_options()
+        return read_npz(path, options.kind)
+    return "signal", {"train": read_table(path, options)}
 
 
 def _read_folder(folder: Path, options: DataOptions) -> _Found:
     inner = subfolders(folder)
-    by_role = {role: each for each in inner if (role := role_named(each.name)) and subfolders(each)}
-    if by_role:
-        for ignored in (each for each in inner if each not in by_role.values()):
-            note(f"left out {ignored}: it is not a train, val or test folder with class folders in it")
-        return _of_files({role: read_class_folders(each) for role, each in by_role.items()})
-    if (folder / "labels.csv").is_file() and len(inner) < 2:
-        return _of_files({"train": read_manifest(folder / "labels.csv", options)})
-    tables = [
-        each
-        for suffix in _TABLES
-        for each in sorted(folder.iterdir())
-        if each.suffix.lower() == suffix and is_visible(each.name)
-    ]
-    named = {role: each for each in reversed(tables) if (role := role_named(each.stem))}
-    if named and len(inner) < 2:
-        found = {role: _read_file(each, options) for role, each in named.items()}
-        return next(iter(found.values()))[0], {role: next(iter(parts.values())) for role, (_, parts) in found.items()}
+    folder_of = {role: each for each in inner if (role := role_named(each.name)) and subfolders(each)}
+    if folder_of:
+        for other in inner:
+            if other not in folder_of.values():
+                note_left_out(str(other), "it is not a train, val or test folder with class folders in it")
+        return _read_class_folders(folder_of, options)
+    if len(inner) > 1:
+        return _read_class_folders({"train": folder}, options)
+    if (folder / "labels.csv").is_file():
+        return _with_kind({"train": read_manifest(folder / "labels.csv", options)})
+
+    tables = _tables_in(folder)
+    table_of = {role: each for each in reversed(tables) if (role := role_named(each.stem))}
+    if table_of:
+        return _read_tables(table_of, options)
     if len(tables) == 1 and not inner:
         return _read_file(tables[0], options)
-    return _of_files({"train": read_class_folders(folder)})
+    return _read_class_folders({"train": folder}, options)
 
 
-def _of_files(parts: dict[Role, Part]) -> _Found:
-    return kind_of([item for part in parts.values() for item in part.items if isinstance(item, Path)]), parts
+def _tables_in(folder: Path) -> list[Path]:
+    files = [each for each in sorted(folder.iterdir()) if is_visible(each.name)]
+    return [file for suffix in _TABLES for file in files if file.suffix.lower() == suffix]
+
+
+def _read_tables(table_of: dict[Role, Path], options: DataOptions) -> _Found:
+    kinds, parts = [], {}
+    for role, table in table_of.items():
+        kind, own_parts = _read_file(table, options)
+        kinds.append(kind)
+        parts[role] = next(iter(own_parts.values()))
+    return kinds[0], parts
+
+
+def _read_class_folders(folder_of: dict[Role, Path], options: DataOptions) -> _Found:
+    options.refuse_table_options()
+    return _with_kind({role: read_class_folders(folder) for role, folder in folder_of.items()})
+
+
+def _with_kind(parts: dict[Role, Part]) -> _Found:
+    files = [item for part in parts.values() for item in part.items if isinstance(item, Path)]
+    return kind_of_files(files), parts

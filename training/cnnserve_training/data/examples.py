@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from cnnserve.card import BeatInput, ImageInput, InputSpec
 from cnnserve.cpus import usable_cpus
-from cnnserve.errors import CnnserveError, UsageError
+from cnnserve.errors import CnnserveError, UsageError, about
+from cnnserve.in_order import in_order
 from cnnserve.inputs.beats.kind import cut_beats
 from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.kinds import kind_of
@@ -22,14 +22,15 @@ from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepared import Prepared
 from cnnserve.inputs.signal.channels import finite_floats
 from cnnserve.inputs.signal.reading import load_signal
+from cnnserve.inputs.sources import Source
 from cnnserve.inputs.unpacking import unpack_given
-from cnnserve.limits import Limits
+from cnnserve.limits import DEFAULT_LIMITS
 from cnnserve_training.data.cache import cache_folder
-from cnnserve_training.data.dataset import Integers, Part
-from cnnserve_training.notes import note
+from cnnserve_training.data.dataset import Beats, Integers, Part, class_indices
+from cnnserve_training.notes import ProgressBar, note_left_out
 
-LIMITS = Limits()
-_ITEMS_AT_ONCE, _ROWS_AT_ONCE = 64, 4096
+_ITEMS_AHEAD, _ROWS_AT_ONCE = 64, 4096
+_LEAST_PHOTO_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -37,106 +38,117 @@ class Selection:
     """Some rows of an array, read only when asked for."""
 
     array: NDArray[Any]
-    rows: Integers
+    indices: Integers
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.indices)
 
     def __getitem__(self, wanted: Any) -> NDArray[Any]:
-        return np.asarray(self.array[self.rows[wanted]])
+        return np.asarray(self.array[self.indices[wanted]])
 
 
 @dataclass(frozen=True)
 class Examples:
-    raw: Selection  # ready for `normalize`
-    targets: Integers
-    owners: Integers  # rows with one owner are windows of one input, and get one answer
+    """Prepared rows, and for each of them:"""
+
+    rows: Selection  # not yet normalised
+    targets: Integers  # its class
+    origins: Integers  # the item of the part that it came from
+    owners: Integers  # the answer that it counts towards: the windows of a signal share one, and a beat has its own
     groups: Integers
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def where(self, kept: NDArray[np.bool_]) -> "Examples":
-        raw = Selection(self.raw.array, self.raw.rows[kept])
-        return Examples(raw, self.targets[kept], self.owners[kept], self.groups[kept])
+        rows = Selection(self.rows.array, self.rows.indices[kept])
+        return Examples(rows, self.targets[kept], self.origins[kept], self.owners[kept], self.groups[kept])
 
 
 def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: Options) -> Examples:
-    """Unreadable items are listed on stderr and left out."""
-    items = part.items
-    if isinstance(spec, ImageInput) and isinstance(items, np.ndarray) and items.shape[1:] == spec.framed_shape:
-        array = items[:, np.newaxis] if items.ndim == 3 else items.transpose(0, 3, 1, 2)
-        origins = np.arange(len(items))
-    else:
-        array, origins = _prepared_on_disk(spec, part, options)
+    """Unreadable items are noted and left out. An array or image that a program passed is an error."""
+    if spec.rows_are_events != bool(part.beats):
+        raise UsageError("beat models, and only they, take WFDB records with beat annotations (.atr)")
+    item_targets = class_indices(part.labels, classes)
+    array, origins = _already_framed(spec, part) or _prepared_on_disk(kind_of(spec), part, options)
     groups = np.unique(part.groups, return_inverse=True)[1][origins] if part.groups else origins
-    rows = np.arange(len(array))
-    if part.beats:
-        labels = [label for origin in np.unique(origins) for label in part.beats[origin].labels]
-        scored = np.array([bool(label) for label in labels])  # an unclassified beat still counts in the rhythm
-        targets = np.full(len(rows), -1)
-        targets[scored] = class_indices([label for label in labels if label], classes)
-        return Examples(Selection(array, rows), targets, rows, groups).where(scored)
-    return Examples(Selection(array, rows), class_indices(part.labels, classes)[origins], origins, groups)
+    rows = Selection(array, np.arange(len(array)))
+    if not part.beats:
+        return Examples(rows, item_targets[origins], origins, origins, groups)
+
+    labels = [label for origin in np.unique(origins) for label in part.beats[origin].labels]
+    classified = np.array([bool(label) for label in labels])  # an unclassified beat still counts in the rhythm
+    targets = np.full(len(rows), -1)
+    targets[classified] = class_indices([label for label in labels if label], classes)
+    return Examples(rows, targets, origins, rows.indices, groups).where(classified)
 
 
-def class_indices(labels: Sequence[str], classes: Sequence[str]) -> Integers:
-    """By name; or by number, where the data has only numbers and the model only names."""
-    index_of = {name: index for index, name in enumerate(classes)}
-    if not index_of.keys() & set(labels):
-        index_of = {str(index): index for index in range(len(classes))}
-    if unknown := sorted(set(labels) - index_of.keys()):
-        raise UsageError(
-            f"the data has labels that the model lacks: {', '.join(unknown[:8])}. It has {', '.join(classes[:12])}"
-        )
-    return np.array([index_of[label] for label in labels], np.int64)
+def _already_framed(spec: InputSpec, part: Part) -> tuple[NDArray[Any], Integers] | None:
+    """Pixels that framing would leave as they are need no copy."""
+    pixels = part.items
+    if not (isinstance(spec, ImageInput) and isinstance(pixels, np.ndarray) and pixels.shape[1:] == spec.framed_shape):
+        return None
+    channels_first = pixels[:, np.newaxis] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)
+    return channels_first, np.arange(len(pixels))
 
 
-def _prepared_on_disk(spec: InputSpec, part: Part, options: Options) -> tuple[NDArray[Any], Integers]:
-    dtype = kind_of(spec).row_type
-    counts, problems = np.zeros(len(part.items), np.int64), []
+def _prepared_on_disk(kind: InputKind, part: Part, options: Options) -> tuple[NDArray[Any], Integers]:
+    """The rows, and the item that each came from."""
+    row_counts = np.zeros(len(part.items), np.int64)
+    unusable: list[tuple[str, str]] = []
+    outcomes = ProgressBar(_prepare_all(kind, part, options), desc="reading", total=len(part.items), leave=False)
     with tempfile.TemporaryFile(dir=cache_folder()) as file:  # the system's temporary folder may be in memory
-        for index, found in enumerate(
-            tqdm(_prepare_all(spec, part, options), "reading", len(counts), False, disable=None)
-        ):
-            if isinstance(found, CnnserveError):
-                item = part.items[index]
-                problems.append(f"{item if isinstance(item, Path) else f'example {index}'}: {found}")
+        for index, outcome in enumerate(outcomes):
+            if isinstance(outcome, CnnserveError):
+                if part.argument and not isinstance(part.items[index], Path):
+                    raise about(part.name_of(index), outcome)
+                unusable.append((part.name_of(index), str(outcome)))
                 continue
-            counts[index] = len(found.rows)
-            for start in range(0, len(found.rows), _ROWS_AT_ONCE):
-                file.write(np.ascontiguousarray(found.rows[start : start + _ROWS_AT_ONCE], dtype).data)
-        if not counts.any():
-            raise UsageError(f"nothing in the data can be used. {problems[0] if problems else 'It is empty'}")
+            row_counts[index] = len(outcome.rows)
+            for start in range(0, len(outcome.rows), _ROWS_AT_ONCE):
+                file.write(np.ascontiguousarray(outcome.rows[start : start + _ROWS_AT_ONCE], kind.row_type).data)
+        if not row_counts.any():
+            raise UsageError(
+                f"nothing in the data can be used. {': '.join(unusable[0]) if unusable else 'It is empty'}"
+            )
         file.flush()
-        array = np.asarray(np.memmap(file, dtype, "r", shape=(int(counts.sum()), *spec.shape)))
-    for problem in problems:
-        note(f"left out {problem}")
-    return array, np.repeat(np.arange(len(counts)), counts)
+        array = np.asarray(np.memmap(file, kind.row_type, "r", shape=(int(row_counts.sum()), *kind.spec.shape)))
+    for name, reason in unusable:
+        note_left_out(name, reason)
+    return array, np.repeat(np.arange(len(row_counts)), row_counts)
 
 
-def _prepare_all(spec: InputSpec, part: Part, options: Options) -> Iterator[Prepared | CnnserveError]:
-    work = partial(_prepare_one, kind_of(spec), part, options)
-    first = part.items[0] if len(part.items) else None
-    if not (isinstance(spec, ImageInput) and isinstance(first, Path) and first.stat().st_size > 8192):
-        yield from map(work, range(len(part.items)))  # only decoding photos frees the interpreter for long enough
+def _prepare_all(kind: InputKind, part: Part, options: Options) -> Iterator[Prepared | CnnserveError]:
+    work, indices = partial(_prepare_one, kind, part, options), range(len(part.items))
+    if not _holds_photos(kind, part):  # only decoding those frees the interpreter for long enough to use threads
+        yield from map(work, indices)
         return
     with ThreadPoolExecutor(usable_cpus()) as pool:
-        for start in range(0, len(part.items), _ITEMS_AT_ONCE):
-            yield from pool.map(work, range(start, min(start + _ITEMS_AT_ONCE, len(part.items))))
+        yield from in_order(pool, work, indices, ahead=_ITEMS_AHEAD)
+
+
+def _holds_photos(kind: InputKind, part: Part) -> bool:
+    first = next(iter(part.items), None)
+    if kind.medium != "image" or not isinstance(first, Path):
+        return False
+    return first.is_file() and first.stat().st_size > _LEAST_PHOTO_BYTES
 
 
 def _prepare_one(kind: InputKind, part: Part, options: Options, index: int) -> Prepared | CnnserveError:
-    spec, item = kind.spec, part.items[index]
-    if isinstance(spec, BeatInput) != bool(part.beats):
-        raise UsageError("beat models, and only they, take WFDB records with beat annotations (.atr)")
+    item = part.items[index]
     try:
-        if isinstance(spec, BeatInput) and part.beats:
-            lead = load_signal(item, options.column or "MLII", 1, LIMITS.max_samples)
-            return cut_beats(
-                spec, finite_floats(lead.values), lead.rate or spec.sample_rate, LIMITS, part.beats[index].peaks
-            )
-        only, *others = unpack_given(kind, item, options, LIMITS)  # type: ignore[arg-type]
-        return UsageError("it holds several inputs") if others else kind.prepare(only.source, only.options, LIMITS)
+        if isinstance(kind.spec, BeatInput) and part.beats:
+            return _cut_at_annotations(kind.spec, item, part.beats[index], options)
+        if not isinstance(item, Path | bytes):
+            return kind.prepare(item, options, DEFAULT_LIMITS)
+        inputs = unpack_given(kind, item, options, DEFAULT_LIMITS)
+        if len(inputs) > 1:
+            return UsageError("it holds several inputs")
+        return kind.prepare(inputs[0].source, inputs[0].options, DEFAULT_LIMITS)
     except CnnserveError as error:
         return error
+
+
+def _cut_at_annotations(spec: BeatInput, record: Source, beats: Beats, options: Options) -> Prepared:
+    lead = load_signal(record, options.column or "MLII", 1, DEFAULT_LIMITS.max_samples)
+    return cut_beats(spec, finite_floats(lead.values), lead.rate or spec.sample_rate, DEFAULT_LIMITS, beats.peaks)

@@ -3,7 +3,7 @@
 import csv
 import io
 import unicodedata
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from cnnserve.errors import UsageError
@@ -12,6 +12,7 @@ from cnnserve.inputs.formats import IMAGE_FORMATS, format_of
 from cnnserve.inputs.unpacking import files_under
 from cnnserve_training.data.dataset import DataOptions, Kind, Part
 from cnnserve_training.data.tables import named_label_column, read_text
+from cnnserve_training.options import option, refuse_given
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -21,12 +22,12 @@ def subfolders(folder: Path) -> list[Path]:
 def read_class_folders(folder: Path) -> Part:
     """Below a class folder, a subfolder is taken to hold one recording or subject, if the class has several."""
     files, labels, groups = [], [], []
-    for own in subfolders(folder):
-        grouped = len(subfolders(own)) > 2
-        for file in map(Path, files_under([own])):
+    for class_folder in subfolders(folder):
+        grouped = len(subfolders(class_folder)) > 2
+        for file in map(Path, files_under([class_folder])):
             files.append(file)
-            labels.append(_label(own.name))
-            below = file.relative_to(own).parts
+            labels.append(_label(class_folder.name))
+            below = file.relative_to(class_folder).parts
             groups.append(below[0] if grouped and len(below) > 1 else str(file))
     if not files:
         raise UsageError(
@@ -37,34 +38,43 @@ def read_class_folders(folder: Path) -> Part:
 
 def read_manifest(manifest: Path, options: DataOptions) -> Part:
     """A table with a column of labels and one of file names, relative to its own folder."""
-    text = read_text(manifest)
-    rows = [
-        [cell.strip() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count))
-    ]
-    rows = [row for row in rows if any(row)]
-    files = (column for row in rows[:50] for column, cell in enumerate(row) if _is_file(manifest.parent, cell))
-    if (named := next(files, None)) is None:
+    refuse_given(f"{manifest} is read for its files and labels only", group_column=options.group_column)
+    rows = _filled_rows(read_text(manifest))
+    naming_files = (column for row in rows[:50] for column, cell in enumerate(row) if _is_file(manifest.parent, cell))
+    file_column = next(naming_files, None)
+    if file_column is None:
         raise UsageError(f"{manifest} names no file that exists beside it")
-    start = next((index for index, row in enumerate(rows) if named_label_column(row, None) is not None), 0)
-    header, rows = rows[start], rows[start + 1 :]
+    header_row = next((index for index, row in enumerate(rows) if named_label_column(row, None) is not None), 0)
+    header, rows = rows[header_row], rows[header_row + 1 :]
     column = named_label_column(header, options.label_column)
-    if column is None or not all(len(row) > max(column, named) and row[column] for row in rows):
-        raise UsageError(f"{manifest} needs a label on each row, in a column named label, or else --label-column")
-    return Part([manifest.parent / row[named] for row in rows], [_label(row[column]) for row in rows])
+    if column is None or not all(len(row) > max(column, file_column) and row[column] for row in rows):
+        raise UsageError(
+            f"{manifest} needs a label on each row, in a column named label, or else {option('label_column')}"
+        )
+    return Part([manifest.parent / row[file_column] for row in rows], [_label(row[column]) for row in rows])
+
+
+def _filled_rows(text: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count))
+    rows = ([cell.strip() for cell in row] for row in reader)
+    return [row for row in rows if any(row)]
 
 
 def _is_file(folder: Path, cell: str) -> bool:
     return len(cell.encode()) < 256 and (folder / cell).is_file()
 
 
-def kind_of(files: list[Path]) -> Kind:
+def kind_of_files(files: Sequence[Path | bytes]) -> Kind:
     """What most of the files are."""
-    votes: Counter[bool] = Counter()
-    for file in files[:: max(1, len(files) // 50)]:
-        if file.is_file():
-            with file.open("rb") as opened:
-                votes[format_of(opened.read(512)) in IMAGE_FORMATS] += 1
-    return "image" if votes[True] >= votes[False] else "signal"
+    sample = files[:: max(1, len(files) // 50)]
+    beginnings = [_beginning(file) for file in sample if isinstance(file, bytes) or file.is_file()]
+    images = sum(format_of(each) in IMAGE_FORMATS for each in beginnings)
+    return "image" if 2 * images >= len(beginnings) else "signal"
+
+
+def _beginning(file: Path | bytes) -> bytes:
+    with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as opened:
+        return opened.read(512)
 
 
 def _label(name: str) -> str:

@@ -9,11 +9,8 @@ from cnnserve_training.data.dataset import Beats, Dataset, Part, Role
 
 CLASSES = ("N", "S", "V", "F")
 # Paced and unclassifiable beats have no class here, but they are beats all the same.
-_CLASS_OF = {
-    symbol: name
-    for name, symbols in zip((*CLASSES, ""), ("NLRej", "AaJS", "VE", "F", "/fQ"), strict=True)
-    for symbol in symbols
-}
+_SYMBOLS = {"N": "NLRej", "S": "AaJS", "V": "VE", "F": "F", "": "/fQ"}
+_CLASS_OF = {symbol: name for name, symbols in _SYMBOLS.items() for symbol in symbols}
 # De Chazal's DS1 is the first two parts, and DS2 the last.
 MITDB_RECORDS: dict[Role, tuple[int, ...]] = {
     "train": (101, 106, 108, 109, 112, 114, 115, 118, 119, 122, 124, 201, 203, 207, 208, 209, 215, 223, 230),
@@ -50,10 +47,10 @@ def find_heartbeats(folder: Path) -> Dataset | None:
 def read_beats(header: Path) -> Beats:
     import wfdb  # slow to import
 
-    notes = wfdb.read_annotations(header.absolute().with_suffix(""), annotator="atr")
+    annotations = wfdb.read_annotations(header.absolute().with_suffix(""), annotator="atr")
     beats = [
         (sample, _CLASS_OF[symbol])
-        for sample, symbol in zip(notes.sample, notes.symbol, strict=True)
+        for sample, symbol in zip(annotations.sample, annotations.symbol, strict=True)
         if symbol in _CLASS_OF
     ]
     return Beats(np.array([sample for sample, _ in beats], np.int64), [label for _, label in beats])

@@ -90,8 +90,9 @@ def _read_idx(folder: Path, stem: str) -> NDArray[np.uint8]:
         raise UsageError(f"{folder} lacks the IDX file {stem}-*")
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        shape = np.frombuffer(content, ">u4", content[3], 4).tolist()
-        return np.frombuffer(content, np.uint8, math.prod(shape), 4 + 4 * len(shape)).reshape(shape)
+        axes = content[3]
+        shape = np.frombuffer(content, ">u4", count=axes, offset=4).tolist()
+        return np.frombuffer(content, np.uint8, count=math.prod(shape), offset=4 + 4 * axes).reshape(shape)
     except (OSError, EOFError, ValueError, IndexError, zlib.error) as error:
         raise UsageError(f"{path} is truncated or corrupt: {error}") from error
 

@@ -1,18 +1,52 @@
 """Holding out validation data."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
+
+from cnnserve.errors import UsageError
+from cnnserve.inputs.kinds import kind_of
+from cnnserve_training.data.dataset import DataOptions, Dataset
+from cnnserve_training.data.examples import Examples, make_examples
+from cnnserve_training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Examples
+    validation: Examples
+    test: Examples | None
+
+
+def split_examples(recipe: Recipe, dataset: Dataset, options: DataOptions, seed: int) -> Split:
+    """Validation data comes out of the train part, unless the data set has its own."""
+    if dataset.kind != kind_of(recipe.input).medium:
+        raise UsageError(f"the recipe takes {recipe.input.kind} input, but the data holds {dataset.kind}s")
+    classes, reading = dataset.class_names(), options.for_inputs()
+    parts = {role: make_examples(recipe.input, part, classes, reading) for role, part in dataset.parts.items()}
+    whole, test = parts["train"], parts.get("test")
+    if "validation" in parts:
+        return Split(whole, parts["validation"], test)
+    held = held_out(whole.targets, whole.groups, recipe.training.validation_share, seed)
+    if not held.any():
+        raise UsageError(
+            "no data can be held out for validation: a class needs at least two files, recordings or groups"
+        )
+    return Split(whole.where(~held), whole.where(held), test)
 
 
 def held_out(targets: NDArray[np.int64], groups: NDArray[np.int64], share: float, seed: int) -> NDArray[np.bool_]:
     """Marks about `share` of each class, in whole groups, and never the last group that holds a class."""
     random = np.random.default_rng(seed)
     held = np.zeros(groups.max() + 1, bool)
-    members = [np.unique(groups[targets == target]) for target in np.unique(targets)]
-    for own in sorted(members, key=len):  # rare classes choose first
-        wanted = min(max(1, round(share * len(own))), len(own) - 1) - int(held[own].sum())
-        held[random.permutation(own[~held[own]])[: max(0, wanted)]] = True
-    for own in members:
+    groups_by_class = [np.unique(groups[targets == target]) for target in np.unique(targets)]
+    for own in sorted(groups_by_class, key=len):  # rare classes choose first
+        wanted = min(max(1, round(share * len(own))), len(own) - 1)
+        still_wanted = max(0, wanted - int(held[own].sum()))
+        candidates = random.permutation(own[~held[own]])
+        held[candidates[:still_wanted]] = True
+    for own in groups_by_class:
         if held[own].all():
             held[own[0]] = False
     return held[groups]

@@ -18,7 +18,8 @@ def uncalibrated(classes: int) -> Calibration:
 def calibrate(scores: Scores, targets: Integers) -> Calibration:
     """`targets` has the true class of each row. Blank rows play no part: no calibration changes their answer."""
     if scores.blank is not None:
-        scores, targets = Scores(scores.card, scores.logits[~scores.blank]), targets[~scores.blank]
+        inked = ~scores.blank
+        scores, targets = Scores(scores.card, scores.logits[inked]), targets[inked]
     if not len(targets):
         return uncalibrated(len(scores.card.labels))
     temperature = _likeliest_temperature(scores, targets)

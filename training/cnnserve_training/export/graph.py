@@ -27,7 +27,7 @@ def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | No
         # small network trains. The check below catches anything that tracing gets wrong.
         try:
             torch.onnx.export(
-                copy.deepcopy(network),
+                copy_of(network),
                 (torch.from_numpy(noise[:2]),),
                 file,  # type: ignore[arg-type]
                 dynamo=False,
@@ -36,10 +36,20 @@ def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | No
                 output_names=["logits"],
                 dynamic_axes=free_batch,
             )
-        except RuntimeError as error:
+        except (RuntimeError, TypeError, ValueError) as error:
             raise BadModelError(f"the network cannot be exported to ONNX: {first_line(error)}") from error
     require_agreement(network, file.getvalue(), [noise[:1], noise[:3], noise if real_inputs is None else real_inputs])
     return onnx.load_from_string(file.getvalue())
+
+
+def copy_of(network: nn.Module) -> nn.Module:
+    """Tensors that a layer computed and kept, as weight norm does, cannot be copied with their history."""
+    kept = [value for module in network.modules() for value in vars(module).values() if isinstance(value, torch.Tensor)]
+    without_history = {id(tensor): tensor.detach().clone() for tensor in kept if not tensor.is_leaf}
+    try:
+        return copy.deepcopy(network, without_history)
+    except (RuntimeError, TypeError) as error:
+        raise BadModelError(f"the network cannot be copied: {first_line(error)}") from error
 
 
 @torch.no_grad()
@@ -47,5 +57,6 @@ def require_agreement(network: nn.Module, graph: bytes, batches: list[Floats]) -
     session = Session(graph, threads=torch.get_num_threads())
     for batch in batches:
         expected, found = network(torch.from_numpy(batch)).numpy(), session.run(batch)[0]
-        if found.shape != expected.shape or not np.abs(found - expected).max() <= _TOLERANCE * max(1, np.ptp(expected)):
+        allowed = _TOLERANCE * max(1, np.ptp(expected))
+        if found.shape != expected.shape or not np.abs(found - expected).max() <= allowed:  # NaN fails too
             raise BadModelError(f"torch and ONNX Runtime disagree at a batch size of {len(batch)}: nothing was written")

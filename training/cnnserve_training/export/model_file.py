@@ -1,9 +1,7 @@
 """A graph and its card as one file."""
 
 import hashlib
-import tempfile
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -30,14 +28,6 @@ from cnnserve_training.export.calibration import uncalibrated
 _REFERENCE_SEED, _REFERENCE_COUNT = 0, 2
 
 
-def require_writable(out: Path) -> None:
-    """Asked before the work, not after it."""
-    if out.suffix != ".onnx" or out.stem.endswith(".int8") or out.is_dir():
-        raise UsageError(f"--out must be a file named NAME.onnx, not {out}")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=out.parent).close()
-
-
 def first_card(
     graph: onnx.ModelProto,
     description: str,
@@ -51,6 +41,7 @@ def first_card(
     reference = reference_of(graph, spec)
     if len(reference.logits[0]) != len(labels):
         raise UsageError(f"the model has {len(reference.logits[0])} outputs, but there are {len(labels)} labels")
+    convolutions = sum(layer.name.startswith("conv") for layer in layers)  # of an ensemble, the first member's
     return Card(
         format_version=FORMAT_VERSION,
         description=description,
@@ -63,8 +54,7 @@ def first_card(
         provenance=provenance.model_copy(update={"versions": versions}),
         reference=reference,
         layers=layers,
-        # Of an ensemble, only the first member's.
-        feature_maps=_convolution_outputs(graph)[: sum(layer.name.startswith("conv") for layer in layers) or None],
+        feature_maps=_convolution_outputs(graph)[: convolutions or None],
         weights_id=weights_id(graph),
     )
 

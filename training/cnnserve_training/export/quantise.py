@@ -5,6 +5,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from cnnserve_training.export.model_file import as_served, reference_of, weights
 from cnnserve_training.export.rounding import round_kernels
 from cnnserve_training.export.stem import fold_stem
 from cnnserve_training.measurement import Measurement, measure
-from cnnserve_training.notes import note
+from cnnserve_training.notes import note, only_errors_from
 
 _LEAST_SPEED_UP, _MOST_LOSS, _MOST_LOSS_BY_CHANCE = 1.3, 0.003, 0.02
 _SMALL_SET = 2000
@@ -43,9 +44,10 @@ class _Batches:
 
 
 def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Examples, labelled: bool) -> Twin | None:
-    """Ranges come from `typical`, and the verdict from `check`. It says on stderr what it found."""
+    """Ranges come from `typical`, and the verdict from `check`. It notes what it found."""
     original = as_served(graph, card, threads=1)
     if original.network.row_seconds < _TOO_QUICK_TO_GAIN:
+        note("no int8 file: the network is too quick to gain from one")
         return None
     try:
         quantised = _quantised(graph, original.kind, typical)
@@ -76,29 +78,37 @@ def _quantised(graph: onnx.ModelProto, kind: InputKind, typical: Selection) -> o
 
     rows = np.random.default_rng(0).permutation(len(typical))[:_CALIBRATION_ROWS]
     batches = (kind.normalize(typical[rows[start : start + 4]]) for start in range(0, len(rows), 4))
-    logging.disable(logging.WARNING)  # it gives its advice to the root logger
+    with tempfile.TemporaryDirectory() as folder, _without_advice():
+        source, fused, result = (Path(folder, f"{name}.onnx") for name in ("source", "fused", "result"))
+        onnx.save(graph, source)
+        quantization.quant_pre_process(source, fused, skip_symbolic_shape=True)
+        ready = onnx.load(fused)
+        round_kernels(ready)
+        fold_stem(ready)
+        quantization.quantize_static(
+            ready,
+            result,
+            _Batches(graph.graph.input[0].name, batches),
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights cannot saturate on x86 without VNNI, so one file serves everywhere
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            # Logits stay floats: rounded to 256 levels, close classes would tie.
+            extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if _one_dense(graph) else []},
+        )
+        return onnx.load(result)
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The quantiser warns, and logs through `logging.warning`, which would give a bare root logger a handler."""
+    root, placeholder = logging.getLogger(), logging.NullHandler()
+    root.addHandler(placeholder)
     try:
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            source, fused, result = (Path(folder, f"{name}.onnx") for name in ("source", "fused", "result"))
-            onnx.save(graph, source)
-            quantization.quant_pre_process(source, fused, skip_symbolic_shape=True)
-            round_kernels(ready := onnx.load(fused))
-            fold_stem(ready)
-            quantization.quantize_static(
-                ready,
-                result,
-                _Batches(graph.graph.input[0].name, batches),
-                per_channel=True,
-                reduce_range=True,  # 7-bit weights cannot saturate on x86 without VNNI, so one file serves everywhere
-                activation_type=quantization.QuantType.QUInt8,
-                weight_type=quantization.QuantType.QInt8,
-                # Logits stay floats: rounded to 256 levels, close classes would tie.
-                extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if _one_dense(graph) else []},
-            )
-            return onnx.load(result)
+        with only_errors_from(root), warnings.catch_warnings(action="ignore"):
+            yield
     finally:
-        logging.disable(logging.NOTSET)
+        root.removeHandler(placeholder)
 
 
 def _one_dense(graph: onnx.ModelProto) -> bool:

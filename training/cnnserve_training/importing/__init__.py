@@ -1,1 +1,1 @@
-"""Models from elsewhere: timm backbones and any ONNX classifier."""
+"""Models from elsewhere: ONNX classifiers, timm models and torch modules."""

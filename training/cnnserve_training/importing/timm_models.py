@@ -5,23 +5,22 @@ from typing import Any
 
 import timm
 import timm.data
-import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from torch import nn
 
 from cnnserve.card import ImageInput
 from cnnserve.errors import UsageError, first_line
+from cnnserve_training.notes import only_errors_from
 
 
 def load_timm(name: str) -> Any:
     """From safetensors only: timm's own loader would fall back to a pickle."""
     if not name.startswith("timm/"):
         raise UsageError(f"{name!r} is not a timm model: name one like timm/resnet18.a1_in1k")
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        network = timm.create_model(f"hf-hub:{name}", pretrained=False)
-        weights = load_file(hf_hub_download(name, "model.safetensors"))
+        with only_errors_from(logging.getLogger("huggingface_hub")):
+            network = timm.create_model(f"hf-hub:{name}", pretrained=False)
+            weights = load_file(hf_hub_download(name, "model.safetensors"))
         network.load_state_dict(weights)
     except Exception as error:  # the hub, its HTTP client and timm each have their own types
         raise UsageError(f"cannot load {name} from huggingface.co: {first_line(error)}") from error
@@ -56,21 +55,3 @@ def labels_of(network: Any) -> list[str] | None:
         info = timm.data.ImageNetInfo(subset)  # type: ignore[attr-defined]
         return [info.index_to_description(index) for index in range(info.num_classes())]
     return None
-
-
-class FineTuned(nn.Module):
-    """A backbone under a new output layer. Its batch norm keeps its statistics, which small batches would spoil."""
-
-    def __init__(self, backbone: Any, classes: int) -> None:
-        super().__init__()
-        backbone.reset_classifier(0)
-        self.backbone, self.head = backbone, nn.Linear(backbone.head_hidden_size, classes)
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        scores: torch.Tensor = self.head(self.backbone(images))
-        return scores
-
-    def train(self, mode: bool = True) -> "FineTuned":
-        super().train(mode)
-        self.backbone.eval()
-        return self

@@ -13,7 +13,7 @@ from cnnserve.explain.picture import data_url, draw_input, plot, stretched
 from cnnserve.files import write_atomically
 from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.dataset import Dataset
-from cnnserve_training.history import Epoch
+from cnnserve_training.fitting.history import Epoch
 from cnnserve_training.measurement import Measurement
 from cnnserve_training.report.summary import class_rows, overall_rows
 
@@ -74,7 +74,7 @@ def _mistakes(found: Measurement) -> list[dict[str, Any]]:
     wrong, labels = np.flatnonzero(found.answers != found.targets), found.card.labels
     kind, mistakes = kind_of(found.card.input), []
     for index in wrong[np.argsort(-found.confidence[wrong])][:_MOST_MISTAKES]:
-        picture = draw_input(kind.viewable(found.examples.raw[found.first_rows[index]]))
+        picture = draw_input(kind.viewable(found.examples.rows[found.first_rows[index]]))
         picture.thumbnail((192, 128))
         answer, truth = labels[found.answers[index]], labels[found.targets[index]]
         mistakes.append(

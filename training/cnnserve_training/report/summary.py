@@ -13,7 +13,7 @@ def percent(share: float | None) -> str:
 def overall_rows(split: str, measurements: list[Measurement]) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [("file", f"{split} examples", "accuracy", "calibration error", "uncertain")]
     for measurement in measurements:
-        found = measurement.quality("test")
+        found = measurement.quality()
         figures = percent(found.accuracy), f"{found.calibration_error:.4f}", percent(found.uncertain_share)
         rows.append((measurement.card.precision, f"{found.count:,}", *figures))
     return rows
@@ -21,13 +21,11 @@ def overall_rows(split: str, measurements: list[Measurement]) -> list[tuple[str,
 
 def class_rows(measurement: Measurement, most: int) -> list[tuple[str, ...]]:
     """Of many classes, those with the lowest recall."""
-    classes = list(zip(measurement.card.labels, measurement.quality("test").classes, strict=True))
+    classes = list(zip(measurement.card.labels, measurement.quality().classes, strict=True))
     title = "class"
     if len(classes) > most:
-        title, classes = (
-            "weakest classes",
-            sorted((each for each in classes if each[1].count), key=lambda each: each[1].recall or 0)[:most],
-        )
+        present = [(label, figures) for label, figures in classes if figures.count]
+        title, classes = "weakest classes", sorted(present, key=lambda each: each[1].recall or 0)[:most]
     rows = [(label, f"{each.count:,}", percent(each.precision), percent(each.recall)) for label, each in classes]
     return [(title, "examples", "precision", "recall"), *rows]
 

@@ -1,25 +1,25 @@
 """The training loop."""
 
 import math
-from typing import Never
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm import tqdm
 
 from cnnserve.errors import UsageError
+from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.kinds import kind_of
-from cnnserve_training.augment import augment
-from cnnserve_training.checkpoint import Checkpoint
 from cnnserve_training.data.examples import Examples
-from cnnserve_training.hardware import Hardware
-from cnnserve_training.history import Epoch
-from cnnserve_training.losses import class_weights, losses
-from cnnserve_training.notes import note
-from cnnserve_training.optimizers import make_optimizers, set_rates
+from cnnserve_training.fitting.augment import augment
+from cnnserve_training.fitting.checkpoint import Checkpoint
+from cnnserve_training.fitting.hardware import Hardware
+from cnnserve_training.fitting.history import Epoch
+from cnnserve_training.fitting.losses import class_weights, losses
+from cnnserve_training.fitting.optimizers import make_optimizers, set_rates
+from cnnserve_training.notes import ProgressBar, note
+from cnnserve_training.options import option
 from cnnserve_training.recipe import Recipe
 
 
@@ -38,7 +38,8 @@ def fit(
 ) -> list[Epoch]:
     """Trains in place, from the checkpoint if there is one, and returns each epoch's figures."""
     training, device, leads = recipe.training, hardware.device, hardware.rank == 0
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    kind = kind_of(recipe.input)
+    network.to(device, memory_format=hardware.layout)  # type: ignore[call-overload]
     optimizers = make_optimizers(network, training)
     history = checkpoint.restore(network, optimizers)
     if hardware.processes > 1:
@@ -51,7 +52,7 @@ def fit(
         note(f"resuming from {checkpoint.path} after epoch {len(history)}")
 
     total = training.epochs * steps
-    with tqdm(total=total, initial=len(history) * steps, unit="batch", disable=None if leads else True) as bar:
+    with ProgressBar(total=total, initial=len(history) * steps, unit="batch") as bar:
         for epoch in range(len(history), training.epochs):
             # Seeding each epoch afresh makes a resumed run equal to an unbroken one.
             torch.manual_seed(hash((seed, epoch, hardware.rank)) % 2**32)
@@ -60,8 +61,8 @@ def fit(
             loss_sum = torch.zeros((), device=device)
             learner.train()
             for step, rows in enumerate(np.array_split(order, steps)):
-                inputs, targets = _batch(recipe, train, rows[hardware.rank :: hardware.processes], device)
-                inputs = _laid_out(augment(inputs, recipe.augment), small)
+                inputs, targets = _batch(kind, train, rows[hardware.rank :: hardware.processes], device)
+                inputs = _laid_out(augment(inputs, recipe.augment), hardware, small)
                 with torch.autocast(device.type, torch.bfloat16, enabled=hardware.bfloat16):
                     scores = learner(inputs)
                 targets = targets.repeat(recipe.members)
@@ -76,7 +77,7 @@ def fit(
                     _require_finite(loss_sum.item(), epoch)
                 bar.update()
 
-            history.append(Epoch(loss_sum.item() / steps, *_validate(network, recipe, validation, device)))
+            history.append(Epoch(loss_sum.item() / steps, *_validate(network, recipe, validation, hardware)))
             _require_finite(history[-1].loss + history[-1].validation_loss, epoch)
             if leads:
                 checkpoint.save(network, optimizers, history)
@@ -89,29 +90,32 @@ def _agree_on_resume(network: nn.Module, history: list[Epoch]) -> list[Epoch]:
     done = torch.tensor([len(history), -len(history)], device=next(network.parameters()).device)
     torch.distributed.all_reduce(done, torch.distributed.ReduceOp.MAX)
     if done.sum():
-        raise UsageError("the processes found different checkpoints: put --out on storage that they all share")
+        raise UsageError(
+            f"the processes found different checkpoints: put {option('out')} on storage that they all share"
+        )
     return history
 
 
-def _batch(recipe: Recipe, examples: Examples, rows: NDArray[np.int64], device: torch.device) -> tuple[Tensor, Tensor]:
-    inputs = torch.from_numpy(kind_of(recipe.input).normalize(examples.raw[rows]))
+def _batch(kind: InputKind, examples: Examples, rows: NDArray[np.int64], device: torch.device) -> tuple[Tensor, Tensor]:
+    inputs = torch.from_numpy(kind.normalize(examples.rows[rows]))
     return inputs.to(device), torch.from_numpy(examples.targets[rows]).to(device)
 
 
-def _laid_out(inputs: Tensor, small_size: int | None = None) -> Tensor:
+def _laid_out(inputs: Tensor, hardware: Hardware, small_size: int | None = None) -> Tensor:
     if inputs.dim() != 4:
         return inputs
-    inputs = inputs.to(memory_format=torch.channels_last)
+    inputs = inputs.to(memory_format=hardware.layout)
     return functional.interpolate(inputs, small_size, mode="bilinear", antialias=True) if small_size else inputs
 
 
 @torch.no_grad()
-def _validate(network: nn.Module, recipe: Recipe, examples: Examples, device: torch.device) -> tuple[float, float]:
+def _validate(network: nn.Module, recipe: Recipe, examples: Examples, hardware: Hardware) -> tuple[float, float]:
     network.eval()
+    kind = kind_of(recipe.input)
     loss = right = 0.0
     for rows in np.array_split(np.arange(len(examples)), math.ceil(len(examples) / recipe.training.batch_size)):
-        inputs, targets = _batch(recipe, examples, rows, device)
-        scores = network(_laid_out(inputs))
+        inputs, targets = _batch(kind, examples, rows, hardware.device)
+        scores = network(_laid_out(inputs, hardware))
         loss += losses(scores, targets, recipe.training).sum().item()
         right += (scores.argmax(1) == targets).sum().item()
     return loss / len(examples), right / len(examples)
@@ -122,7 +126,7 @@ def _require_finite(loss: float, epoch: int) -> None:
         raise DivergedError(f"training diverged in epoch {epoch + 1}: the loss is {loss}. Lower the learning_rate")
 
 
-def _report(bar: "tqdm[Never]", history: list[Epoch], epochs: int) -> None:
+def _report(bar: ProgressBar, history: list[Epoch], epochs: int) -> None:
     figures = f"loss {history[-1].loss:.4f}, validation accuracy {history[-1].validation_accuracy:.2%}"
     bar.set_postfix_str(figures)
     if bar.disable and len(history) % math.ceil(epochs / 25) == 0:  # a log file gets lines in place of a bar

@@ -17,7 +17,8 @@ def augment(batch: Tensor, options: Augment) -> Tensor:
     elif options.shift:
         batch = _shift(batch, options.shift)
     if options.gain or options.noise or options.invert:
-        batch = torch.cat([_rescale(batch[:, : options.channels], options), batch[:, options.channels or 2**31 :]], 1)
+        changed = options.channels or batch.shape[1]
+        batch = torch.cat([_rescale(batch[:, :changed], options), batch[:, changed:]], dim=1)
     return batch
 
 
@@ -37,7 +38,8 @@ def _shift(batch: Tensor, most: int) -> Tensor:
         last = batch.shape[axis] - 1
         offsets = torch.randint(-most, most + 1, _uniform(batch).shape, device=batch.device)
         places = torch.arange(last + 1, device=batch.device).view(-1, *[1] * (batch.dim() - axis - 1)) + offsets
-        batch = batch.gather(axis, (last - (last - places.abs()).abs()).clamp(min=0).expand_as(batch))
+        mirrored = last - (last - places.abs()).abs()
+        batch = batch.gather(axis, mirrored.clamp(min=0).expand_as(batch))
     return batch
 
 

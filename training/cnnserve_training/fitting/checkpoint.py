@@ -10,7 +10,8 @@ from torch import nn
 
 from cnnserve.errors import UsageError, first_line
 from cnnserve.files import write_atomically
-from cnnserve_training.history import Epoch
+from cnnserve_training.fitting.history import Epoch
+from cnnserve_training.options import option
 
 _FORMAT_VERSION = "1"
 
@@ -26,7 +27,8 @@ class Checkpoint:
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"{number}/{index}/{name}": value for name, value in state.items() if value is not None}
         metadata = {"format_version": _FORMAT_VERSION, "run": self.run, "history": json.dumps([*map(asdict, history)])}
-        tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+        # Copies, since safetensors refuses weights that layers share.
+        tensors = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
         write_atomically(self.path, safetensors.torch.save(tensors, metadata))
 
     def restore(self, network: nn.Module, optimizers: list[torch.optim.Optimizer]) -> list[Epoch]:
@@ -45,10 +47,11 @@ class Checkpoint:
         return [Epoch(**epoch) for epoch in json.loads(metadata["history"])]
 
     def _read(self) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
-        advice = "delete it to start afresh, or choose another --out"
+        advice = f"delete it to start afresh, or choose another {option('out')}"
         try:
             with safetensors.safe_open(self.path, "pt") as file:
-                tensors, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                metadata = file.metadata() or {}
         except safetensors.SafetensorError as error:
             raise UsageError(f"{self.path} is not a checkpoint ({first_line(error)}): {advice}") from error
         if (metadata.get("format_version"), metadata.get("run")) != (_FORMAT_VERSION, self.run):

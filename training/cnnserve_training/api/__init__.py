@@ -1,0 +1,1 @@
+"""`train`, `evaluate` and `export`. The commands are thin wrappers over them."""

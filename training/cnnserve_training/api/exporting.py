@@ -1,0 +1,77 @@
+"""Writing a model that was trained elsewhere as a file with a card."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import onnx
+
+from cnnserve.classifier import Classifier
+from cnnserve.errors import UsageError
+from cnnserve.inputs.options import DEFAULT_OPTIONS
+from cnnserve.inputs.unpacking import files_under
+from cnnserve_training.api.calls import api_call, model_path
+from cnnserve_training.api.keywords import PreprocessingKeywords
+from cnnserve_training.api.results import Exported
+from cnnserve_training.data.dataset import Part
+from cnnserve_training.data.examples import make_examples
+from cnnserve_training.data.in_memory import read_inputs
+from cnnserve_training.export.model_file import as_served
+from cnnserve_training.export.publish import write_model
+from cnnserve_training.export.quantise import Twin, try_int8
+from cnnserve_training.importing.labels import Labels, read_labels
+from cnnserve_training.importing.preprocessing import Preprocessing
+from cnnserve_training.importing.sources import imported
+from cnnserve_training.options import checked, option, refuse_unknown
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_LEAST_TYPICAL_INPUTS, _MOST_TYPICAL_INPUTS = 8, 1000
+
+
+def export(
+    model: "nn.Module | str | os.PathLike[str]",
+    out: str | os.PathLike[str],
+    *,
+    labels: Labels | None = None,
+    calibrate: Any = None,
+    verbose: bool = False,
+    **options: Unpack[PreprocessingKeywords],
+) -> Exported:
+    """Writes a torch module, an ONNX classifier or timm/NAME as a model file. A module is left as it is.
+
+    The options say how its inputs were prepared in training. `calibrate` is a folder, an array or a list of typical
+    inputs, from which to make an int8 file.
+    """
+    with api_call(verbose) as notes:
+        refuse_unknown(options, Preprocessing)
+        stated, path = checked(Preprocessing, options), model_path(out)
+        if isinstance(model, str | os.PathLike) and path.exists() and Path(model).exists() and path.samefile(model):
+            raise UsageError(f"{option('out')} is the source file, which would be lost: choose another")
+        if isinstance(calibrate, str | os.PathLike) and not Path(calibrate).is_dir():
+            raise UsageError(f"{option('calibrate')} needs a folder of typical inputs, and {calibrate} is not one")
+
+        graph, card = imported(model, None if labels is None else read_labels(labels), stated)
+        classifier = as_served(graph, card)  # what a server would refuse is never written
+        twin = None if calibrate is None else _int8_twin(graph, classifier, calibrate)
+        int8_path = write_model(graph, card, twin, path)
+        return Exported(path, int8_path, notes.left_out, notes.messages)
+
+
+def _int8_twin(graph: onnx.ModelProto, classifier: Classifier, typical: object) -> Twin | None:
+    """Half of the inputs give the ranges, and the other half check the result."""
+    card = classifier.card
+    if isinstance(typical, str | os.PathLike):
+        typical = list(files_under([Path(typical)]))
+    _, items = read_inputs(typical, "calibrate", classifier.kind.medium)
+    step = 1 + len(items) // _MOST_TYPICAL_INPUTS
+    items, name = items[::step], f"calibrate[::{step}]" if step > 1 else "calibrate"
+    unlabelled = Part(items, labels=card.labels[:1] * len(items), argument=name)
+    examples = make_examples(card.input, unlabelled, card.labels, DEFAULT_OPTIONS)
+    usable = np.unique(examples.owners)
+    if len(usable) < _LEAST_TYPICAL_INPUTS:
+        raise UsageError(f"{option('calibrate')} needs at least {_LEAST_TYPICAL_INPUTS} usable inputs, and better 100")
+    checks = np.isin(examples.owners, usable[1::2])
+    return try_int8(graph, card, examples.where(~checks).rows, examples.where(checks), labelled=False)

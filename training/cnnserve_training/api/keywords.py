@@ -1,0 +1,39 @@
+"""The API's groups of options, as keyword arguments for type checkers."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from cnnserve_training.data.dataset import Kind
+from cnnserve_training.importing.preprocessing import Framing, Interpolation
+
+
+class PreprocessingKeywords(TypedDict, total=False):
+    """How a model from elsewhere takes its input."""
+
+    size: int | Sequence[int] | None
+    channels: int | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    framing: Framing | None
+    crop_share: float | None
+    interpolation: Interpolation | None
+    bgr: bool | None
+    channels_last: bool | None
+    sample_rate: float | None
+
+
+class EvaluateKeywords(PreprocessingKeywords, total=False):
+    """With how to read the data."""
+
+    kind: Kind | None
+    label_column: str | int | None
+    group_column: str | int | None
+    column: str | int | None
+
+
+class TrainKeywords(EvaluateKeywords, total=False):
+    """With how to train a module."""
+
+    learning_rate: float | None
+    batch_size: int | None
+    augment: Mapping[str, float] | None

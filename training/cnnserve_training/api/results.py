@@ -1,0 +1,121 @@
+"""What the API returns."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cnnserve.answers.scores import Doubles, Marks
+from cnnserve.card import Card
+from cnnserve.errors import UsageError
+from cnnserve_training.data.dataset import Part
+from cnnserve_training.fitting.history import Epoch
+from cnnserve_training.measurement import Measurement
+from cnnserve_training.notes import LeftOut
+from cnnserve_training.report.summary import summary_table
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    label: str
+    count: int
+    precision: float | None  # None if the class was never answered
+    recall: float | None  # None if the data has none of it
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A model's figures on labelled data. `print` shows them as the command does."""
+
+    split: str  # the part that was used: test, validation, train, or `given` if the data has no parts
+    precision: str  # float32 or int8
+    count: int
+    accuracy: float
+    calibration_error: float
+    uncertain_share: float
+    classes: list[ClassFigures] = field(repr=False)
+
+    # One entry for each input that was used, in the data's order.
+    inputs: list[str] = field(repr=False)  # its path, or its place, like x[3]
+    truth: list[str] = field(repr=False)
+    predicted: list[str] = field(repr=False)
+    probabilities: Doubles = field(repr=False)  # one column for each of `classes`
+    uncertain: Marks = field(repr=False)
+
+    left_out: list[LeftOut] = field(repr=False)
+    _table: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._table
+
+    def to_dict(self) -> dict[str, Any]:
+        """Equal to the output of `cnnserve evaluate --json`."""
+        return {
+            "split": self.split,
+            "count": self.count,
+            "accuracy": self.accuracy,
+            "calibration_error": self.calibration_error,
+            "uncertain_share": self.uncertain_share,
+            "classes": [asdict(each) for each in self.classes],
+            "precision": self.precision,
+        }
+
+
+def evaluation_of(split: str, measurements: list[Measurement], part: Part, left_out: list[LeftOut]) -> Evaluation:
+    """The last of the measurements is of the file that is served."""
+    served = measurements[-1]
+    labels, quality = served.card.labels, served.quality()
+    return Evaluation(
+        split=split,
+        precision=served.card.precision,
+        count=quality.count,
+        accuracy=quality.accuracy,
+        calibration_error=quality.calibration_error,
+        uncertain_share=quality.uncertain_share,
+        classes=[ClassFigures(label, **each.model_dump()) for label, each in zip(labels, quality.classes, strict=True)],
+        inputs=[part.name_of(origin) for origin in served.examples.origins[served.first_rows].tolist()],
+        truth=[labels[index] for index in served.targets.tolist()],
+        predicted=[labels[index] for index in served.answers.tolist()],
+        probabilities=served.probabilities,
+        uncertain=served.uncertain,
+        left_out=left_out,
+        _table=summary_table(split, measurements),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Exported:
+    """A model file that was written. It stands for its path, as in `cnnserve.load(exported)`."""
+
+    path: Path
+    int8_path: Path | None  # None if it earned no int8 file
+    left_out: list[LeftOut] = field(repr=False)
+    notes: list[str] = field(repr=False)  # what `verbose` prints
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Exported):
+    history: list[Epoch] = field(repr=False)
+    report: Path | None = None
+    _published: tuple[Card, Evaluation] | None = field(default=None, repr=False)
+
+    @property
+    def is_leader(self) -> bool:
+        """False in all of torchrun's processes but the first, which alone writes and measures the model."""
+        return self._published is not None
+
+    @property
+    def card(self) -> Card:
+        return self._of_leader()[0]
+
+    @property
+    def evaluation(self) -> Evaluation:
+        """On the test part, or on validation data if there is none."""
+        return self._of_leader()[1]
+
+    def _of_leader(self) -> tuple[Card, Evaluation]:
+        if self._published is None:
+            raise UsageError("under torchrun only the first process has the model: check `is_leader`")
+        return self._published

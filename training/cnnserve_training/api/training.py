@@ -1,0 +1,178 @@
+"""Training: data, recipe, network, model file and report."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import onnx
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+from torch import nn
+
+from cnnserve.card import Card, LayerSummary, Provenance, Strict
+from cnnserve.errors import UsageError
+from cnnserve.inputs.kinds import kind_of
+from cnnserve_training.api.calls import api_call, model_path, writable_path
+from cnnserve_training.api.keywords import TrainKeywords
+from cnnserve_training.api.results import Trained, evaluation_of
+from cnnserve_training.auto.choice import choose_recipe
+from cnnserve_training.auto.own_module import ModuleSchedule, recipe_for_module
+from cnnserve_training.data.dataset import DataOptions, Dataset, Kind
+from cnnserve_training.data.given import IN_MEMORY, Data, open_data, with_classes, with_part
+from cnnserve_training.data.split import split_examples
+from cnnserve_training.export.graph import to_onnx
+from cnnserve_training.export.model_file import first_card
+from cnnserve_training.export.publish import publish
+from cnnserve_training.fitting.run import checkpoint_for, run_training
+from cnnserve_training.importing.labels import Labels, read_labels
+from cnnserve_training.importing.preprocessing import Preprocessing
+from cnnserve_training.importing.torch_modules import OwnModule
+from cnnserve_training.network.summary import summarise
+from cnnserve_training.options import checked, option, refuse_given, refuse_unknown
+from cnnserve_training.recipe import Recipe, load_recipe
+from cnnserve_training.report.page import first_filters, write_report
+from cnnserve_training.torch_state import borrowed_torch
+
+
+class _RunOptions(Strict):
+    epochs: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    pretrained: str | None = None
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What is to be trained, and what its card will say of that."""
+
+    recipe: Recipe
+    source: str
+    description: str
+    layers: list[LayerSummary]
+    module: OwnModule | None = None
+
+
+def train(
+    recipe: str | os.PathLike[str] | nn.Module,
+    data: Data | None = None,
+    *,
+    groups: Any = None,
+    validation: Data | None = None,
+    test: Data | None = None,
+    labels: Labels | None = None,
+    out: str | os.PathLike[str] | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    pretrained: str | None = None,
+    report: str | os.PathLike[str] | bool = True,
+    verbose: bool = False,
+    **options: Unpack[TrainKeywords],
+) -> Trained:
+    """Trains a network, calibrates and measures it, and writes it as a model file with its report beside it.
+
+    `recipe` is "auto", a built-in name, a TOML file, or a torch module, which gets the trained weights at the end.
+    `data`, `validation` and `test` are each a path or a pair (x, y). Inputs with the same value in `groups` stay on one
+    side of the validation split. `labels` gives the classes' order, and their names where y holds numbers.
+    """
+    with api_call(verbose) as notes, borrowed_torch(with_gpus=True):
+        refuse_unknown(options, DataOptions, Preprocessing, ModuleSchedule)
+        run = checked(_RunOptions, {"epochs": epochs, "seed": seed, "pretrained": pretrained})
+        reading, stated = checked(DataOptions, options), checked(Preprocessing, options)
+        schedule = checked(ModuleSchedule, options)
+        _refuse_misplaced(recipe, run, stated, schedule)
+        if validation is not None:
+            refuse_given("groups only shape the split that `validation` replaces", groups=groups)
+        written = _written_recipe(recipe)
+
+        named = written.data if written else None
+        dataset = open_data(data, reading, named=named, kind=_kind_taken(written, run, stated), groups=groups)
+        dataset = with_part(with_part(dataset, "validation", validation, reading), "test", test, reading)
+        if labels is not None:
+            dataset = with_classes(dataset, read_labels(labels))
+        path = model_path(_default_out(recipe, dataset) if out is None else out)
+        report_path = _report_path(report, path)
+        if "train" not in dataset.parts or len(dataset.class_names()) < 2:
+            raise UsageError("training needs a train part with at least two classes")
+
+        if isinstance(recipe, nn.Module):
+            torch.manual_seed(run.seed)  # lazy layers draw their weights on the first trial input
+            chosen, module = recipe_for_module(recipe, dataset, reading, stated, schedule, run.epochs)
+            plan = _Plan(chosen, module.name, f"{module.name} trained on {dataset.name}.", [], module)
+        else:
+            chosen = written or choose_recipe(dataset, reading, run.pretrained, run.epochs)
+            plan = _plan_of(chosen.with_epochs(run.epochs), Path(recipe), dataset, is_written=written is not None)
+        split = split_examples(plan.recipe, dataset, reading, run.seed)
+
+        checkpoint = checkpoint_for(path, plan.recipe, run.seed, split.train, plan.module)
+        fitted = run_training(plan.recipe, len(dataset.class_names()), split, run.seed, checkpoint, plan.module)
+        if plan.module and isinstance(recipe, nn.Module):
+            plan.module.copy_weights_to(recipe)
+        if not fitted.is_leader:
+            return Trained(path, None, notes.left_out, notes.messages, fitted.history)
+
+        spec = plan.recipe.input
+        graph = to_onnx(fitted.network, spec.shape, kind_of(spec).normalize(split.validation.rows[:8]))
+        published = publish(graph, _card_of(graph, plan, dataset, run.seed), split, path)
+        checkpoint.path.unlink()
+        role, measurements = published.split, published.measurements
+        if report_path:
+            write_report(report_path, path.stem, dataset, role, measurements, fitted.history, first_filters(graph))
+        measured_part = dataset.parts.get(role, dataset.parts["train"])
+        evaluation = evaluation_of(role, measurements, measured_part, notes.left_out)
+        outcome = published.card, evaluation
+        return Trained(path, published.int8_path, notes.left_out, notes.messages, fitted.history, report_path, outcome)
+
+
+def _refuse_misplaced(recipe: object, run: _RunOptions, stated: Preprocessing, schedule: ModuleSchedule) -> None:
+    if not isinstance(recipe, str | os.PathLike | nn.Module):
+        raise UsageError(f'a recipe is "auto", a name, a TOML file or a torch.nn.Module, not a {type(recipe).__name__}')
+    if recipe != "auto":
+        refuse_given("a backbone brings its own layers and input, and goes with `auto`", pretrained=run.pretrained)
+    if not isinstance(recipe, nn.Module):
+        of_modules = stated.model_dump(exclude={"sample_rate"}) | schedule.model_dump()
+        refuse_given("the recipe sets the input and the training, unless it is a module", **of_modules)
+
+
+def _written_recipe(recipe: str | os.PathLike[str] | nn.Module) -> Recipe | None:
+    if isinstance(recipe, nn.Module) or recipe == "auto":
+        return None
+    written = load_recipe(os.fspath(recipe))
+    summarise(written, written.classes)  # a wrong layer is reported before any download
+    return written
+
+
+def _kind_taken(written: Recipe | None, run: _RunOptions, stated: Preprocessing) -> Kind | None:
+    """Images or signals, where the arguments settle that."""
+    if written:
+        return kind_of(written.input).medium
+    has_two_sides = stated.size is not None and len(stated.size) == 2
+    return "image" if run.pretrained or stated.framing or has_two_sides else None
+
+
+def _default_out(recipe: str | os.PathLike[str] | nn.Module, dataset: Dataset) -> str:
+    if not isinstance(recipe, nn.Module) and recipe != "auto":
+        return f"{Path(recipe).stem}.onnx"
+    return "model.onnx" if dataset.name == IN_MEMORY else f"{dataset.name}.onnx"
+
+
+def _report_path(report: object, model: Path) -> Path | None:
+    if not report:
+        return None
+    path = writable_path("report", model.with_suffix(".html") if report is True else report)
+    if path.resolve() == model.resolve():
+        raise UsageError(f"{option('report')} is the model's own file: choose another")
+    return path
+
+
+def _plan_of(recipe: Recipe, given: Path, dataset: Dataset, is_written: bool) -> _Plan:
+    on_other_data = is_written and recipe.data is not None and not dataset.name.startswith(recipe.data)
+    description = recipe.description
+    if on_other_data or not description:
+        description = f"{given.stem} trained on {dataset.name}."
+    return _Plan(recipe, given.name, description, summarise(recipe, len(dataset.class_names())))
+
+
+def _card_of(graph: onnx.ModelProto, plan: _Plan, dataset: Dataset, seed: int) -> Card:
+    recorded = plan.recipe.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
+    provenance = Provenance(source=plan.source, dataset=dataset.name, credit=dataset.credit, seed=seed, recipe=recorded)
+    return first_card(graph, plan.description, dataset.class_names(), plan.recipe.input, provenance, plan.layers)

@@ -1,0 +1,56 @@
+"""What a foreign model's output means, and how it becomes one logit a class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from cnnserve.card import Floats
+from cnnserve_training.importing.graph_edits import OUTPUT, Step, add_constant, chain
+
+TINY = 1e-12  # keeps the logarithm of a probability finite
+
+
+@dataclass(frozen=True)
+class OutputForm:
+    width: int  # a single output is the second of two classes
+    is_probability: bool
+
+    @staticmethod
+    def of(graph: onnx.GraphProto, outputs: Floats) -> "OutputForm":
+        """From the graph's last operation, and its outputs on trial inputs."""
+        last = next((node.op_type for node in graph.node if graph.output[0].name in node.output), None)
+        within_0_and_1 = bool(outputs.min() >= 0 and outputs.max() <= 1.001)
+        if outputs.shape[1] == 1:
+            return OutputForm(1, within_0_and_1 and last not in ("Gemm", "MatMul", "Add"))
+        return OutputForm(outputs.shape[1], sum_to_one(outputs) or (within_0_and_1 and last == "Sigmoid"))
+
+    def as_logits(self, outputs: Floats) -> Floats:
+        if self.width == 1:
+            first_class = 1 - outputs if self.is_probability else np.zeros_like(outputs)
+            outputs = np.hstack([first_class, outputs])
+        return np.log(outputs + np.float32(TINY)) if self.is_probability else outputs
+
+    def end_in_logits(self, graph: onnx.GraphProto) -> None:
+        """Adds to the graph what `as_logits` does."""
+
+        def with_numbers(operation: str, name: str, numbers: float | list[float]) -> Step:
+            return Step(operation, [add_constant(graph, name, numbers, np.float32)])
+
+        flat = add_constant(graph, "flat", [-1, self.width])
+        steps = [Step("Cast", attributes={"to": TensorProto.FLOAT}), Step("Reshape", [flat])]
+        if self.width == 1 and self.is_probability:
+            steps += [with_numbers("Mul", "sides", [-1, 1]), with_numbers("Add", "whole", [1, 0])]
+        elif self.width == 1:
+            steps.append(with_numbers("Mul", "sides", [0, 1]))
+        if self.is_probability:  # a softmax of their logarithms gives them back
+            steps += [with_numbers("Add", "tiny", TINY), Step("Log")]
+        graph.node.extend(chain(graph.output[0].name, steps, OUTPUT))
+        classes = max(2, self.width)
+        graph.output[0].CopyFrom(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", classes]))
+
+
+def sum_to_one(outputs: Floats) -> bool:
+    """Whether each row looks like what a softmax gives."""
+    return bool(outputs.min() >= 0 and outputs.max() <= 1.001 and np.allclose(outputs.sum(axis=1), 1, atol=0.02))

@@ -1,0 +1,80 @@
+"""Rewrites a foreign graph to the standard form: float32 [batch, channels, ...] in, logits out."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from cnnserve.card import Floats, reference_inputs
+from cnnserve.engine.session import Session
+from cnnserve.errors import BadModelError, first_line
+from cnnserve_training.importing.batch_size import free_the_reshapes, loop_over_examples
+from cnnserve_training.importing.foreign_graph import ForeignGraph
+from cnnserve_training.importing.graph_edits import INPUT, Step, add_constant, chain
+from cnnserve_training.importing.outputs import OutputForm
+
+_TOLERANCE = 2e-3  # of the logits' range
+
+
+def in_standard_form(foreign: ForeignGraph, bgr: bool = False) -> onnx.ModelProto:
+    """Checked against the original on the same inputs, or an error."""
+    trial = reference_inputs(2, 3, foreign.shape)
+    if foreign.takes_integers:
+        trial = np.rint(np.abs(trial) * 60).clip(max=127)
+    position, expected = _original_scores(foreign, trial[:, ::-1] if bgr else trial)
+    del foreign.model.graph.output[:position]
+    form = OutputForm.of(foreign.model.graph, expected)
+    for free_the_batch in (free_the_reshapes, loop_over_examples):
+        model = onnx.compose.add_prefix(foreign.model, "imported/")
+        del model.graph.value_info[:], model.graph.output[1:]
+        free_the_batch(model.graph, foreign.fixed_batch)
+        _begin_with_floats(model.graph, foreign, bgr)
+        form.end_in_logits(model.graph)
+        if _agrees(model, trial, form.as_logits(expected)):
+            return model
+    raise BadModelError("the model could not be given a free batch size without changing its outputs")
+
+
+def _original_scores(foreign: ForeignGraph, trial: Floats) -> tuple[int, Floats]:
+    """Which output holds the scores, since some exporters put the class number first, and a row of them an example."""
+    session, copies = Session(foreign.model.SerializeToString()), foreign.fixed_batch or 1
+    examples = (np.moveaxis(trial, 1, -1) if foreign.channels_last else trial).astype(foreign.dtype)
+    try:
+        runs = [session.run(np.stack([example] * copies)) for example in examples]
+    except Exception as error:
+        shape = (copies, *examples.shape[1:])
+        raise BadModelError(f"the model fails on an input of shape {shape}: {first_line(error)}") from error
+    of_floats = (at for at, output in enumerate(runs[0]) if isinstance(output, np.ndarray) and output.dtype.kind == "f")
+    position = next(of_floats, None)
+    if position is None or sum(size > 1 for size in runs[0][position].shape[1:]) > 1:
+        raise BadModelError("the model has no output with one score for each class, so it is not a classifier")
+    return position, np.stack([outputs[position].reshape(copies, -1)[0] for outputs in runs]).astype(np.float32)
+
+
+def _begin_with_floats(graph: onnx.GraphProto, foreign: ForeignGraph, bgr: bool) -> None:
+    steps = []
+    if bgr:
+        steps.append(Step("Gather", [add_constant(graph, "blue_first", [2, 1, 0])], {"axis": 1}))
+    if foreign.channels_last:
+        steps.append(Step("Transpose", attributes={"perm": [0, *range(2, len(foreign.shape) + 1), 1]}))
+    if foreign.takes_integers:
+        span = np.iinfo(foreign.dtype)
+        ends = [add_constant(graph, "least", span.min, np.float32), add_constant(graph, "most", span.max, np.float32)]
+        steps += [Step("Round"), Step("Clip", ends)]
+    steps.append(Step("Cast", attributes={"to": foreign.element_type}))
+    nodes = [*chain(INPUT, steps, graph.input[0].name), *graph.node]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *foreign.shape]))
+
+
+def _agrees(model: onnx.ModelProto, trial: Floats, expected: Floats) -> bool:
+    allowed = _TOLERANCE * max(1, float(np.ptp(expected)))
+    try:
+        session = Session(model.SerializeToString())
+        by_batch_size = {size: session.run(trial[:size])[0] for size in (1, len(trial))}
+    except Exception:  # ONNX Runtime's exceptions share no narrower base
+        return False
+    return all(
+        found.shape == expected[:size].shape and np.abs(found - expected[:size]).max() <= allowed
+        for size, found in by_batch_size.items()
+    )
