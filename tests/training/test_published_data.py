@@ -36,7 +36,7 @@ def test_downloads_are_checked_and_kept(data, mirror, name, test_items):
 
 def test_a_wrong_download_is_refused(data, mirror):
     (mirror / "mnist").symlink_to(data / "fashion-mnist")
-    with pytest.raises(UsageError, match=r"--data: MD5 hash"):
+    with pytest.raises(UsageError, match=r"`data`: MD5 hash"):
         open_dataset(None, "mnist", DataOptions())
 
 

@@ -43,6 +43,10 @@ class Small(nn.Module):
         return self.ending(self.head(self.features(batch).view(batch.size(0), -1)))
 
 
+def unevenly_pooled(pool):
+    return nn.Sequential(nn.Conv2d(3, 2, 3), pool, nn.Flatten(), nn.Linear(30, 2))
+
+
 def same_weights(module, weights):
     return all(torch.equal(value, weights[name]) for name, value in module.state_dict().items())
 
@@ -146,8 +150,11 @@ def test_a_users_module_is_trained_and_gets_its_weights(ending):
             {"channels_last": True},
             lambda module, batch: module(batch.movedim(1, -1)),
         ),
+        (unevenly_pooled(nn.AdaptiveAvgPool2d((3, 5))), {}, lambda module, batch: module(batch)),
+        (unevenly_pooled(nn.AdaptiveMaxPool2d((5, 3))), {}, lambda module, batch: module(batch)),
+        (Small(3, ending=torch.squeeze), {}, lambda module, batch: module(batch)),
     ],
-    ids=["plain", "double", "softmax", "one output", "bgr", "channels last"],
+    ids=["plain", "double", "softmax", "one output", "bgr", "channels last", "average pool", "max pool", "squeeze"],
 )
 def test_an_exported_module_answers_as_torch_does_and_is_left_as_it_was(module, options, logits_of):
     weights = copy.deepcopy(module.state_dict())
@@ -165,6 +172,25 @@ def test_a_signal_module_with_weight_norm_has_its_channels_found():
     module = nn.Sequential(nn.utils.weight_norm(nn.Conv1d(6, 3, 5)), nn.AdaptiveAvgPool1d(1))
     card = load(export(module, "m.onnx", size=50, mean=0, std=1, sample_rate=100)).card
     assert (card.input.shape, card.input.sample_rate, card.labels) == ((6, 50), 100, ["0", "1", "2"])
+
+
+def test_a_module_may_take_signals_without_an_axis_of_channels():
+    module = nn.Sequential(nn.Linear(64, 2), nn.Softmax(1))
+    model = load(export(module, "m.onnx", size=64, mean=0, std=1))
+    np.testing.assert_allclose(model.probabilities(TONES), module(torch.tensor(TONES).float()).detach(), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module():
+    module = nn.Sequential(nn.Conv2d(3, 2, 16), nn.BatchNorm2d(2), nn.Flatten())
+    plain, scripted = (evaluate(each, (COLOURED, Y[:12]), **UNIT) for each in (module, torch.jit.script(module)))
+    np.testing.assert_allclose(scripted.probabilities, plain.probabilities, atol=1e-4)
+
+
+def test_a_module_that_cannot_be_exported_is_refused_before_it_trains(capfd, tmp_path):
+    with pytest.raises(CnnserveError, match="cannot be exported"):
+        train(Small(ending=torch.special.i0), (PICTURES, Y), kind="image")
+    assert (capfd.readouterr().out, list(tmp_path.iterdir())) == ("", [])
 
 
 def test_files_that_are_left_out_are_reported(tmp_path):

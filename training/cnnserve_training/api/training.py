@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Annotated, Any, Unpack
 
 import onnx
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, PositiveInt
 from torch import nn
 
 from cnnserve.card import Card, LayerSummary, Provenance, Strict
@@ -37,7 +37,7 @@ from cnnserve_training.torch_state import borrowed_torch
 
 class _RunOptions(Strict):
     epochs: PositiveInt | None = None
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
     pretrained: str | None = None
 
 

@@ -3,6 +3,8 @@
 import copy
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -12,6 +14,7 @@ from torch import nn
 from cnnserve.card import Floats, reference_inputs
 from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, first_line
+from cnnserve_training.export.pooling import replace_adaptive_pools
 
 _OPSET = 18
 _TOLERANCE = 1e-3  # of the logits' range
@@ -21,14 +24,14 @@ def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | No
     network.eval()
     noise = reference_inputs(1, 8, shape)
     file, free_batch = io.BytesIO(), {"input": {0: "batch"}, "logits": {0: "batch"}}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    example = torch.from_numpy(noise[:2])
+    with warnings.catch_warnings(action="ignore"), _exporters_log_on_stderr():
         # The tracing exporter takes a tenth of a second where the dynamo one takes several, longer than a
         # small network trains. The check below catches anything that tracing gets wrong.
         try:
             torch.onnx.export(
-                copy_of(network),
-                (torch.from_numpy(noise[:2]),),
+                _traceable(network, example),
+                (example,),
                 file,  # type: ignore[arg-type]
                 dynamo=False,
                 opset_version=_OPSET,
@@ -42,6 +45,25 @@ def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | No
     return onnx.load_from_string(file.getvalue())
 
 
+def _traceable(network: nn.Module, example: torch.Tensor) -> nn.Module:
+    traceable = copy_of(network).eval()
+    replace_adaptive_pools(traceable)
+    if any(isinstance(each, torch.jit.ScriptModule) for each in traceable.modules()):
+        traceable = torch.jit.trace(traceable, example)  # type: ignore[no-untyped-call]  # it cannot mix the two kinds
+    return traceable
+
+
+@contextmanager
+def _exporters_log_on_stderr() -> Iterator[None]:
+    """When it fails, the exporter prints the whole graph, and by default on stdout."""
+    torch._C._jit_set_onnx_log_output_stream("stderr")
+    try:
+        yield
+    finally:
+        torch._C._jit_set_onnx_log_output_stream("stdout")
+
+
+@torch.no_grad()
 def copy_of(network: nn.Module) -> nn.Module:
     """Tensors that a layer computed and kept, as weight norm does, cannot be copied with their history."""
     kept = [value for module in network.modules() for value in vars(module).values() if isinstance(value, torch.Tensor)]

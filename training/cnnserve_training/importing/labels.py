@@ -28,6 +28,8 @@ def read_labels(given: Labels) -> list[str]:
 
 def _in_order(labels: Any, source: str) -> list[str]:
     wrong_form = UsageError(f"{source} must be a list of labels, or map each class number to its label")
+    if hasattr(labels, "tolist"):  # an array or a tensor
+        labels = labels.tolist()
     if isinstance(labels, Mapping):
         by_number = {str(number): label for number, label in labels.items()}
         if by_number.keys() != set(map(str, range(len(labels)))):

@@ -10,6 +10,8 @@ from cnnserve.card import Floats
 from cnnserve_training.importing.graph_edits import OUTPUT, Step, add_constant, chain
 
 TINY = 1e-12  # keeps the logarithm of a probability finite
+_UNBOUNDED = ("Gemm", "MatMul", "Add", "Conv", "BatchNormalization")
+_RANGE_KEEPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast", "ReduceMean", "GlobalAveragePool")
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,10 @@ class OutputForm:
     @staticmethod
     def of(graph: onnx.GraphProto, outputs: Floats) -> "OutputForm":
         """From the graph's last operation, and its outputs on trial inputs."""
-        last = next((node.op_type for node in graph.node if graph.output[0].name in node.output), None)
+        last = _last_operation(graph)
         within_0_and_1 = bool(outputs.min() >= 0 and outputs.max() <= 1.001)
         if outputs.shape[1] == 1:
-            return OutputForm(1, within_0_and_1 and last not in ("Gemm", "MatMul", "Add"))
+            return OutputForm(1, within_0_and_1 and last not in _UNBOUNDED)
         return OutputForm(outputs.shape[1], sum_to_one(outputs) or (within_0_and_1 and last == "Sigmoid"))
 
     def as_logits(self, outputs: Floats) -> Floats:
@@ -49,6 +51,17 @@ class OutputForm:
         graph.node.extend(chain(graph.output[0].name, steps, OUTPUT))
         classes = max(2, self.width)
         graph.output[0].CopyFrom(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", classes]))
+
+
+def _last_operation(graph: onnx.GraphProto) -> str | None:
+    """The last one that decides the output's range."""
+    source = graph.output[0].name
+    for node in reversed(graph.node):
+        if source in node.output:
+            if node.op_type not in _RANGE_KEEPING:
+                return str(node.op_type)
+            source = node.input[0]
+    return None
 
 
 def sum_to_one(outputs: Floats) -> bool:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cnnserve.card import Floats, reference_inputs
 from cnnserve.errors import BadModelError, UsageError, first_line
-from cnnserve_training.export.graph import copy_of
+from cnnserve_training.export.graph import copy_of, to_onnx
 from cnnserve_training.importing.outputs import TINY, sum_to_one
 from cnnserve_training.importing.preprocessing import Preprocessing
 
@@ -24,17 +24,13 @@ class OwnModule(nn.Module):
         self.inner = copy_of(_uncompiled(module)).to("cpu", torch.float32)
         self.name = type(self.inner).__name__
         self._bgr, self._channels_last = stated.bgr, stated.channels_last
-        self._ends_in_softmax = False
+        self._ends_in_softmax = self._takes_bare_samples = False
         self.eval()
 
     def forward(self, batch: Tensor) -> Tensor:
-        if self._bgr:
-            batch = batch.flip(1)
-        if self._channels_last:
-            batch = batch.movedim(1, -1).contiguous()
-        scores = _scores_in(self.inner(batch))
-        if scores.dim() != 2:
-            scores = scores.reshape(batch.shape[0], -1)
+        scores = self._own_scores(batch)
+        width = int(scores.numel()) // int(batch.shape[0])
+        scores = scores.reshape(-1, width)  # it may have axes of size 1, or have squeezed away a batch of one
         return torch.log(scores + TINY) if self._ends_in_softmax else scores
 
     def input_shape(self, stated: Preprocessing) -> Shape:
@@ -73,16 +69,37 @@ class OwnModule(nn.Module):
         if not any(each.requires_grad for each in self.parameters()):
             raise UsageError(f"{self.name} has no parameters that can learn: use `export` to write it as it is")
         self._ends_in_softmax = sum_to_one(scores)  # the loss takes logits
+        to_onnx(self, shape)  # a layer that cannot be exported is reported before the training, not after it
 
     def copy_weights_to(self, module: nn.Module) -> None:
         _uncompiled(module).load_state_dict(self.inner.state_dict())
 
     @torch.no_grad()
     def _trial_scores(self, shape: Shape) -> Floats:
-        scores: Floats = self(torch.from_numpy(reference_inputs(1, _TRIAL_ROWS, shape))).numpy()
-        if len(scores) != _TRIAL_ROWS:
-            raise ValueError(f"it gives {len(scores)} rows of scores for {_TRIAL_ROWS} inputs")
-        return scores
+        batch = torch.from_numpy(reference_inputs(1, _TRIAL_ROWS, shape))
+        if len(shape) == 2 and shape[0] == 1:  # a module for one signal may expect no axis of channels
+            self._takes_bare_samples = False
+            self._takes_bare_samples = not self._gives_rows(batch) and self._gives_rows(batch[:, 0])
+        scores = self._own_scores(batch)
+        if scores.shape[:1] != (_TRIAL_ROWS,):
+            raise ValueError(f"its output for {_TRIAL_ROWS} inputs has shape {tuple(scores.shape)}")
+        return scores.reshape(_TRIAL_ROWS, -1).numpy()
+
+    def _gives_rows(self, batch: Tensor) -> bool:
+        try:
+            scores = self._own_scores(batch)
+        except Exception:  # whatever the user's code raises
+            return False
+        return scores.dim() == 2 and len(scores) == len(batch)
+
+    def _own_scores(self, batch: Tensor) -> Tensor:
+        if self._bgr:
+            batch = batch.flip(1)
+        if self._takes_bare_samples and batch.dim() == 3 and int(batch.shape[1]) == 1:
+            batch = batch[:, 0]
+        elif self._channels_last:
+            batch = batch.movedim(1, -1).contiguous()
+        return _scores_in(self.inner(batch))
 
     def _channel_counts(self, stated: Preprocessing) -> list[int]:
         if stated.channels:
