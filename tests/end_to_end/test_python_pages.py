@@ -65,5 +65,5 @@ def test_classifying_and_ray_data_with_two_workers(tmp_path):
 
 
 def test_training(data, tmp_path):
-    run_script(script_of("python-training.md"), readers_folder(tmp_path, data))
+    run_script(script_of("python-training.md"), readers_folder(tmp_path, data), OMP_NUM_THREADS="1")
     assert list(tmp_path.rglob("*.onnx"))

@@ -9,7 +9,7 @@ from cnnserve.inputs.kinds import kind_of
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.unpacking import unpack_given
 from cnnserve.limits import Limits
-from cnnserve_training.export.model_file import first_card, with_card
+from cnnserve_training.exporting.model_file import first_card, with_card
 
 
 def image_spec(side=16, channels=3, **changes):

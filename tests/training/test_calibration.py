@@ -3,7 +3,7 @@ import pytest
 
 from cnnserve import load
 from cnnserve.answers.scores import Scores, softmax
-from cnnserve_training.export.calibration import baseline_of, calibrate, uncalibrated
+from cnnserve_training.exporting.calibration import baseline_of, calibrate, uncalibrated
 
 CARD = load("mnist").card
 

@@ -165,7 +165,7 @@ def test_int8_stays_close_to_float32(data, resnet):
 
 
 def test_a_stale_or_wrong_int8_file_is_not_served(resnet, tmp_path):
-    from cnnserve_training.export.model_file import with_card
+    from cnnserve_training.exporting.model_file import with_card
 
     shutil.copy(resnet, tmp_path / "m.onnx")
     twin = resnet.with_suffix(".int8.onnx")

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 from cnnserve.engine.session import Session
-from cnnserve_training.export.rounding import round_kernels
-from cnnserve_training.export.stem import fold_stem
+from cnnserve_training.exporting.rounding import round_kernels
+from cnnserve_training.exporting.stem import fold_stem
 from tests.support.models import graph_of
 
 RANDOM = np.random.default_rng(0)

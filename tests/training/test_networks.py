@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from cnnserve.errors import BadModelError
-from cnnserve_training.export.graph import to_onnx
+from cnnserve_training.exporting.graph import to_onnx
 from cnnserve_training.network import modules
 from tests.support.commands import card_of, refusal, run
 from tests.support.datasets import CONV

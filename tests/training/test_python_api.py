@@ -272,7 +272,7 @@ del os.environ["ORT_DISABLE_TELEMETRY"]
 sys.addaudithook(watch)
 import numpy as np
 before = settings()
-import cnnserve_training.export.rounding
+import cnnserve_training.exporting.rounding
 from cnnserve_training import evaluate, export
 x, y = np.random.default_rng(0).integers(0, 256, (24, 48, 48, 3), np.uint8), np.arange(24) % 2
 evaluate("mnist", (x, y))

@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from cnnserve_training.api.training import train
     from cnnserve_training.notes import LeftOut, LeftOutWarning
 else:
-    # Python binds a subpackage to its name here once, when it first loads it. With that done and undone, `export` is
-    # the function in any order of imports.
-    import_module("cnnserve_training.export")
-    del export
 
     def __getattr__(name: str) -> object:
         """Names are imported on first use: torch takes seconds, and evaluating a file does not need it."""

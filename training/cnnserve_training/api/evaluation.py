@@ -16,7 +16,7 @@ from cnnserve_training.api.results import Evaluation, evaluation_of
 from cnnserve_training.data.dataset import DataOptions, Role
 from cnnserve_training.data.examples import make_examples
 from cnnserve_training.data.given import Data, open_data
-from cnnserve_training.export.model_file import as_served
+from cnnserve_training.exporting.model_file import as_served
 from cnnserve_training.importing.labels import Labels, read_labels
 from cnnserve_training.importing.preprocessing import Preprocessing
 from cnnserve_training.importing.sources import imported, is_module

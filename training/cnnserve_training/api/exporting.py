@@ -17,9 +17,9 @@ from cnnserve_training.api.results import Exported
 from cnnserve_training.data.dataset import Part
 from cnnserve_training.data.examples import make_examples
 from cnnserve_training.data.in_memory import read_inputs
-from cnnserve_training.export.model_file import as_served
-from cnnserve_training.export.publish import write_model
-from cnnserve_training.export.quantise import Twin, try_int8
+from cnnserve_training.exporting.model_file import as_served
+from cnnserve_training.exporting.publish import write_model
+from cnnserve_training.exporting.quantise import Twin, try_int8
 from cnnserve_training.importing.labels import Labels, read_labels
 from cnnserve_training.importing.preprocessing import Preprocessing
 from cnnserve_training.importing.sources import imported

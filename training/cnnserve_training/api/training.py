@@ -21,9 +21,9 @@ from cnnserve_training.auto.own_module import ModuleSchedule, recipe_for_module
 from cnnserve_training.data.dataset import DataOptions, Dataset, Kind
 from cnnserve_training.data.given import IN_MEMORY, Data, open_data, with_classes, with_part
 from cnnserve_training.data.split import split_examples
-from cnnserve_training.export.graph import to_onnx
-from cnnserve_training.export.model_file import first_card
-from cnnserve_training.export.publish import publish
+from cnnserve_training.exporting.graph import to_onnx
+from cnnserve_training.exporting.model_file import first_card
+from cnnserve_training.exporting.publish import publish
 from cnnserve_training.fitting.run import checkpoint_for, run_training
 from cnnserve_training.importing.labels import Labels, read_labels
 from cnnserve_training.importing.preprocessing import Preprocessing

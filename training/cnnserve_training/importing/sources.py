@@ -10,7 +10,7 @@ import onnx
 
 from cnnserve.card import Card, InputSpec, Provenance
 from cnnserve.errors import UsageError
-from cnnserve_training.export.model_file import first_card
+from cnnserve_training.exporting.model_file import first_card
 from cnnserve_training.importing.foreign_graph import ForeignGraph, read_foreign
 from cnnserve_training.importing.preprocessing import Preprocessing, input_spec
 from cnnserve_training.importing.standard_form import in_standard_form
@@ -61,7 +61,7 @@ def _from_onnx(path: Path, stated: Preprocessing) -> _Converted:
 
 def _from_timm(name: str, stated: Preprocessing) -> _Converted:
     refuse_given("a timm model states its own preprocessing", **stated.model_dump())
-    from cnnserve_training.export.graph import to_onnx
+    from cnnserve_training.exporting.graph import to_onnx
     from cnnserve_training.importing.timm_models import input_of, labels_of, load_timm
     from cnnserve_training.torch_state import borrowed_torch
 
@@ -72,7 +72,7 @@ def _from_timm(name: str, stated: Preprocessing) -> _Converted:
 
 
 def _from_module(module: "nn.Module", stated: Preprocessing) -> _Converted:
-    from cnnserve_training.export.graph import to_onnx
+    from cnnserve_training.exporting.graph import to_onnx
     from cnnserve_training.importing.torch_modules import OwnModule
     from cnnserve_training.torch_state import borrowed_torch
 

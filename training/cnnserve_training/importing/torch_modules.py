@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cnnserve.card import Floats, reference_inputs
 from cnnserve.errors import BadModelError, UsageError, first_line
-from cnnserve_training.export.graph import copy_of, to_onnx
+from cnnserve_training.exporting.graph import copy_of, to_onnx
 from cnnserve_training.importing.outputs import TINY, sum_to_one
 from cnnserve_training.importing.preprocessing import Preprocessing
 

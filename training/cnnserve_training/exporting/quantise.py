@@ -17,9 +17,9 @@ from cnnserve.classifier import Classifier
 from cnnserve.errors import first_line
 from cnnserve.inputs.kind import InputKind
 from cnnserve_training.data.examples import Examples, Selection
-from cnnserve_training.export.model_file import as_served, reference_of, weights_id
-from cnnserve_training.export.rounding import round_kernels
-from cnnserve_training.export.stem import fold_stem
+from cnnserve_training.exporting.model_file import as_served, reference_of, weights_id
+from cnnserve_training.exporting.rounding import round_kernels
+from cnnserve_training.exporting.stem import fold_stem
 from cnnserve_training.measurement import Measurement, measure
 from cnnserve_training.notes import note, only_errors_from
 

@@ -23,7 +23,7 @@ from cnnserve.engine.network import Network
 from cnnserve.engine.onnx_file import OnnxFile
 from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, UsageError
-from cnnserve_training.export.calibration import uncalibrated
+from cnnserve_training.exporting.calibration import uncalibrated
 
 _REFERENCE_SEED, _REFERENCE_COUNT = 0, 2
 

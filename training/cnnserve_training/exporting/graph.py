@@ -14,7 +14,7 @@ from torch import nn
 from cnnserve.card import Floats, reference_inputs
 from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, first_line
-from cnnserve_training.export.pooling import replace_adaptive_pools
+from cnnserve_training.exporting.pooling import replace_adaptive_pools
 
 _OPSET = 18
 _TOLERANCE = 1e-3  # of the logits' range

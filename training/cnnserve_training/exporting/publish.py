@@ -10,9 +10,9 @@ from cnnserve.card import Card
 from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
 from cnnserve_training.data.split import Split
-from cnnserve_training.export.calibration import baseline_of, calibrate
-from cnnserve_training.export.model_file import as_served, with_card
-from cnnserve_training.export.quantise import Twin, try_int8
+from cnnserve_training.exporting.calibration import baseline_of, calibrate
+from cnnserve_training.exporting.model_file import as_served, with_card
+from cnnserve_training.exporting.quantise import Twin, try_int8
 from cnnserve_training.measurement import Measurement, measure
 
 
