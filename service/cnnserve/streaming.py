@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _GROUP_SECONDS = 0.03  # of the network's time
 _LEAST_IN_GROUP, _MOST_IN_GROUP = 4, 256
 _MOST_GROUP_BYTES = 2**23
+# Preparing a smaller input is mostly Python, and threads would only pass the interpreter lock back and forth.
+_LEAST_BYTES_FOR_THREADS = 8192
 
 
 @dataclass(slots=True)
@@ -30,6 +32,7 @@ class Outcome:
 
     name: str
     inputs: list[Input] = field(default_factory=list)
+    waiting: Prepared | None = None
     answers: list[Answer] = field(default_factory=list)
     error: CnnserveError | None = None
 
@@ -63,8 +66,9 @@ def _groups(classifier: "Classifier", many: Iterable[Given], options: Options) -
             outcome.inputs = unpack_given(classifier.kind, given, options, DEFAULT_LIMITS)
         except CnnserveError as error:
             outcome.fail(error)
-        for each in outcome.inputs:
-            held_bytes += each.size
+        held_bytes += (own_bytes := sum([each.size for each in outcome.inputs]))
+        if 0 < own_bytes < _LEAST_BYTES_FOR_THREADS:
+            _prepare(classifier, outcome)
         if len(group) == size or held_bytes > _MOST_GROUP_BYTES:
             yield group
             group, held_bytes = [], 0
@@ -73,25 +77,29 @@ def _groups(classifier: "Classifier", many: Iterable[Given], options: Options) -
 
 
 def _classify_group(classifier: "Classifier", group: list[Outcome]) -> list[Outcome]:
-    waiting: list[tuple[Outcome, Prepared]] = []
     for outcome in group:
-        try:
-            prepared = list(classifier.prepare(outcome.inputs))
-            if len(prepared) == 1 and not prepared[0].spans:
-                waiting.append((outcome, prepared[0]))
-                continue
-            for each in prepared:  # a long recording fills batches by itself, and only one should be in memory
-                outcome.answers += classifier.answer([each], classifier.run(each.rows))
-                each.release()
-        except CnnserveError as error:
-            outcome.fail(error)
-        finally:
-            outcome.inputs = []
+        if outcome.inputs:
+            _prepare(classifier, outcome)
+    waiting = [(outcome, outcome.waiting) for outcome in group if outcome.waiting]
     if waiting:
         scores = classifier.run(all_rows([prepared for _, prepared in waiting]))
-        for row, (outcome, single) in enumerate(waiting):
+        for row, (outcome, prepared) in enumerate(waiting):
             try:
-                outcome.answers = classifier.answer([single], scores, row)
+                outcome.answers = classifier.answer([prepared], scores, row)
             except CnnserveError as error:
                 outcome.fail(error)
     return group
+
+
+def _prepare(classifier: "Classifier", outcome: Outcome) -> None:
+    """A lone row is left waiting for its group. A long recording is answered now, so that few are in memory."""
+    inputs, outcome.inputs = outcome.inputs, []
+    try:
+        for prepared in classifier.prepare(inputs):
+            if len(inputs) == 1 and not prepared.spans:
+                outcome.waiting = prepared
+            else:
+                outcome.answers += classifier.answer([prepared], classifier.run(prepared.rows))
+                prepared.release()
+    except CnnserveError as error:
+        outcome.fail(error)
