@@ -10,6 +10,8 @@ from cnnserve.limits import DEFAULT_LIMITS, Limits
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "float32"]
 
+FINISHING_SECONDS = 120  # for accepted requests, once the socket has closed
+
 _PACKAGE = Path(__file__).parent
 # In a wheel the bundled models lie inside the package; in a checkout, at its root.
 BUNDLED_MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1] / "models"
@@ -25,6 +27,7 @@ class AppSettings:
     """Those that also hold where the app runs inside someone else's server."""
 
     models: Path = BUNDLED_MODELS
+    model_name: str | None = _option(None, "the name to serve a lone model under, in place of its file's")
     device: Device = _option("auto", "where models run")
     precision: Precision = _option("auto", "auto serves a model's int8 file on the CPU")
     api_key: str | None = _option(None, "key that callers must send")
@@ -41,6 +44,7 @@ class AppSettings:
     max_bytes_in_flight: int = _option(256 * 2**20, "most bytes of large bodies held by each worker", 1)
     upload_seconds: int = _option(30, "how long an upload may stall", 1)
     poll_seconds: float = _option(1.0, "how often to look for changed models", 0.01)
+    settle_seconds: float = _option(8.0, "how long to wait for the rest when only some of a model's files change", 0)
 
     def __post_init__(self) -> None:
         if "" in (self.api_key, self.admin_key):  # a secret that failed to mount must not leave the door open
@@ -64,3 +68,8 @@ class Settings(AppSettings):
     # Longer than proxies' 60 s, so that it is never this side that closes under a request.
     idle_seconds: int = _option(75, "how long a connection may go without sending a request's whole headers", 1)
     drain_seconds: int = _option(2, "how long to go on serving after SIGTERM, with readiness failing", 0)
+
+    @property
+    def stopping_seconds(self) -> int:
+        """From SIGTERM until every process has ended, at the most."""
+        return self.drain_seconds + FINISHING_SECONDS + 2

@@ -70,7 +70,9 @@ def app_for(service: Service) -> ASGIApp:
     app: ASGIApp = Gateway(api, service)
     if origins := service.settings.cors_origins:
         allowed = [origin.strip().rstrip("/") for origin in origins.split(",")]
-        app = CORSMiddleware(app, allowed, ["GET", "POST"], ["*"], expose_headers=["retry-after", "x-request-id"])
+        app = CORSMiddleware(
+            app, allowed, ["GET", "POST", "PUT"], ["*"], expose_headers=["retry-after", "x-request-id"]
+        )
     return traced(app, endpoint) if (endpoint := service.settings.traces_endpoint) else app
 
 

@@ -25,7 +25,8 @@ from cnnserve.logs import log
 from cnnserve.serving.service import Service
 
 _HANDLERS = {"predict": v1.predict, "explain": v1.explain, "infer": infer}
-_REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
+_REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")  # with what base64 needs
+_CLOSE = b"connection", b"close"
 
 
 class Gateway:
@@ -49,8 +50,8 @@ class Gateway:
                 require_api_key(self._settings, path, headers)
             if target is None:
                 return await self._other_routes(scope, receive, partial(self._tag, send, scope, request_id, started))
-            if scope["method"] != "POST":
-                raise WrongMethodError("send inputs with POST")
+            if scope["method"] not in ("POST", "PUT"):
+                raise WrongMethodError("send inputs with POST or PUT")
             request.query = parse_query(target.action, scope["query_string"])
             version = target.version or request.query.version
             request.model, request.shadow = self._service.registry.route(target.model, version).choose(version)
@@ -79,6 +80,8 @@ class Gateway:
         ]
         if reply.headers:
             reply_headers += reply.headers
+        if reply.code and _may_withhold_body(scope) and _CLOSE not in reply_headers:
+            reply_headers.append(_CLOSE)
         await send({"type": "http.response.start", "status": reply.status, "headers": reply_headers})
         await send({"type": "http.response.body", "body": reply.body})
         if reply.code or self._settings.access_log:
@@ -88,6 +91,8 @@ class Gateway:
         """Sends one of FastAPI's messages, with the request's id."""
         if message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            if _may_withhold_body(scope):
+                message["headers"].append(_CLOSE)
             self._log(scope, request_id, started, message["status"], None)
         await send(message)
 
@@ -97,3 +102,8 @@ class Gateway:
             seconds = round(perf_counter() - started, 6)
             where = {"method": scope["method"], "path": scope["path"][:200]}
             log("request", request_id=request_id.decode(), **where, status=status, code=code, seconds=seconds)
+
+
+def _may_withhold_body(scope: Scope) -> bool:
+    """If it is refused, such a caller may or may not send its body, so the connection's next bytes could be either."""
+    return any(name == b"expect" for name, _ in scope["headers"])

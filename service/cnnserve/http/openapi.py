@@ -29,7 +29,10 @@ def describe(app: FastAPI, keyed: bool) -> Json:
     explain = _operation("explain", "Show why the model answered so", "Explanation")
     explain["responses"]["200"]["content"]["image/png"] = {"schema": _FILE}
     explain["parameters"] += [_query(*each) for each in ExplainOptions.model_json_schema()["properties"].items()]
-    inference = {f"/v1/models/{{name}}/{each['operationId']}": {"post": each} for each in (predict, explain)}
+    inference = {
+        f"/v1/models/{{name}}/{name}": {"post": operation, "put": operation | {"operationId": f"{name}_by_put"}}
+        for name, operation in (("predict", predict), ("explain", explain))
+    }
     document["paths"] = inference | document["paths"]
     if keyed:
         document["components"]["securitySchemes"] = {

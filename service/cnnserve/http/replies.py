@@ -25,7 +25,7 @@ STATUSES: dict[type[errors.CnnserveError], int] = {
 }
 _HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
-    405: [(b"allow", b"POST")],
+    405: [(b"allow", b"POST, PUT")],
     408: [(b"connection", b"close")],
     429: [(b"retry-after", b"1")],
 }

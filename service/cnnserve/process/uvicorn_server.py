@@ -1,19 +1,20 @@
 """uvicorn as we run it. Every use of its internals is here, and tests/process/test_uvicorn.py fails if they change."""
 
 import asyncio
+import os
+import threading
 from collections import deque
 from time import monotonic
 from types import FrameType
 from typing import Any, cast
 
+import httptools
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from cnnserve.serving.service import Service
-from cnnserve.settings import Settings
-
-FINISHING_SECONDS = 120  # for accepted requests, once the socket has closed
+from cnnserve.settings import FINISHING_SECONDS, Settings
 
 
 class Server(uvicorn.Server):
@@ -36,9 +37,14 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=FINISHING_SECONDS,
         )
         super().__init__(config)
-        self._service = service
+        self._service, self._stopping_seconds = service, settings.stopping_seconds
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if not self._service.draining:
+            # Python waits for its threads on the way out, and one may be stuck on a volume that is away.
+            last_resort = threading.Timer(self._stopping_seconds, os._exit, [1])
+            last_resort.daemon = True
+            last_resort.start()
         self._service.draining = True
         super().handle_exit(sig, frame)
 
@@ -59,6 +65,30 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserUpgrade as after_head:
+                if self.scope["method"] == "CONNECT":
+                    return self.send_400_response("This is not a proxy.")
+                # The parser has skipped the body. So the request is read again, without its offer of another protocol.
+                data = self._head_without_upgrade() + data[after_head.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+            except httptools.HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+
+    def _should_upgrade(self) -> bool:
+        """Asked only of a request that offers one. A yes keeps uvicorn from starting on it without its body."""
+        return True
+
+    def _head_without_upgrade(self) -> bytes:
+        first_line = b"%b %b HTTP/%b" % (self.scope["method"].encode(), self.url, self.scope["http_version"].encode())
+        headers = [name + b": " + value for name, value in self.headers if name != b"upgrade"]
+        return b"\r\n".join([first_line, *headers, b"", b""])
 
     def on_body(self, body: bytes) -> None:
         if not self.cycle.response_complete:
