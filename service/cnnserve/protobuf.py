@@ -4,14 +4,19 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# A field's number and type, which is a scalar's name or another message's. A type in a list is repeated.
+# A field's number and type, which is the name of a scalar, an enum or a message. A type in a list is repeated.
 Fields = dict[str, tuple[int, str | list[str]]]
 _Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {"string": _Field.TYPE_STRING, "bytes": _Field.TYPE_BYTES, "int64": _Field.TYPE_INT64}
+_SCALARS = {name: _Field.Type.Value(f"TYPE_{name.upper()}") for name in ("string", "bytes", "int64", "bool")}
 
 
-def message_class(root: str, messages: dict[str, Fields]) -> Any:
+def message_class(root: str, messages: dict[str, Fields], enums: dict[str, list[str]] | None = None) -> Any:
+    """An enum's values are numbered from 0."""
     schema = descriptor_pb2.FileDescriptorProto(name=root)
+    for enum_name, names in (enums or {}).items():
+        enum = schema.enum_type.add(name=enum_name)
+        for number, name in enumerate(names):
+            enum.value.add(name=name, number=number)
     for message_name, fields in messages.items():
         message = schema.message_type.add(name=message_name)
         for name, (number, declared) in fields.items():
@@ -20,7 +25,8 @@ def message_class(root: str, messages: dict[str, Fields]) -> Any:
             if kind in _SCALARS:
                 message.field.add(name=name, number=number, label=label, type=_SCALARS[kind])
             else:
-                message.field.add(name=name, number=number, label=label, type=_Field.TYPE_MESSAGE, type_name=f".{kind}")
+                named_type = _Field.TYPE_MESSAGE if kind in messages else _Field.TYPE_ENUM
+                message.field.add(name=name, number=number, label=label, type=named_type, type_name=f".{kind}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(schema)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(root))

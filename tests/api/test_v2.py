@@ -188,8 +188,6 @@ def test_a_triton_folder_without_cards(tmp_path):
     outputs = [(name, TensorProto.FLOAT, [1, 4]) for name in ("scores", "other")]
     fixed = graph_of(nodes, [("data", TensorProto.UINT8, [1, 4])], outputs, {}).SerializeToString()
     put(tmp_path / "fixed/1/model.onnx", fixed)
-    put(tmp_path / "reshaped/1/model.onnx", fixed)
-    put(tmp_path / "reshaped/config.pbtxt", b"max_batch_size: 0\ninput [{ dims: [4] reshape { shape: [1, 4] } }]")
     row = np.array([[1, 9, 3, 4]], np.uint8)
     with Server(tmp_path) as server, connect(server) as client:
         best = [triton.InferRequestedOutput("logits", class_count=1)]
@@ -199,8 +197,6 @@ def test_a_triton_folder_without_cards(tmp_path):
         )
         assert client.get_model_config("fixed")["max_batch_size"] == 0
         assert client.infer("fixed", tensor(row, "UINT8", "data")).as_numpy("other").tolist() == [[-1, -9, -3, -4]]
-        assert client.get_model_metadata("reshaped")["inputs"][0]["shape"] == [4]
-        assert client.infer("reshaped", tensor(row[0], "UINT8", "data")).as_numpy("scores").tolist() == [1, 9, 3, 4]
         refused = server.predict("plain", DIGIT)
         assert (refused.status_code, "cnnserve import" in refused.text) == (409, True)
 

@@ -16,7 +16,7 @@ from cnnserve.serving.metrics import WorkerMeters
 from cnnserve.serving.served_model import ServedModel
 from cnnserve.serving.team import Team, Version
 from cnnserve.serving.traffic import Route, Traffic, read_traffic
-from cnnserve.serving.triton_config import read_triton_config
+from cnnserve.serving.triton_config import TritonConfig, read_triton_config
 
 _TRAFFIC = "traffic.toml"  # stands where a version would, in the list of failures
 
@@ -111,7 +111,9 @@ class Registry:
 
     def _load(self, version: Version, file: ModelFile) -> ServedModel | Failure:
         try:
-            network, triton = load_network(file.path, self._placement), read_triton_config(file.path)
+            network = load_network(file.path, self._placement)
+            triton = read_triton_config(file.path.parent.parent) if file.path.name == "model.onnx" else TritonConfig()
+            triton.check(network)
         except BadModelError as error:
             return Failure(file.stamp, str(error))
         if not network.card and version in self._serving and self._serving[version].network.card:

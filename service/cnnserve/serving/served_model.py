@@ -49,6 +49,7 @@ class ServedModel:
     ) -> None:
         self.name, self.version, self.stamp = name, version, stamp
         self.network, self.triton, self.limits = network, triton, limits
+        self.signature = triton.signature(network)
         self.meters = ModelMeters(ledger, name, version, network)
         self.explaining = asyncio.Lock()  # one request at a time, since each takes the network for a second
         self._quick_limits = Limits(*map(min, astuple(QUICK), astuple(limits)))

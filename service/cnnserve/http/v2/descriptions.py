@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from cnnserve.engine.session import TensorInfo
-from cnnserve.http.v2.datatypes import DATATYPE_OF
 from cnnserve.serving import series
 from cnnserve.serving.ledger import Key
 from cnnserve.serving.served_model import ServedModel
+from cnnserve.serving.signature import DATATYPE_OF, Port, Shape
+from cnnserve.serving.triton_config import TritonConfig
 
 Json = dict[str, Any]
 
@@ -15,24 +15,36 @@ _STAGES = {"compute_input": "decode", "queue": "queue", "compute_infer": "infere
 
 
 def metadata(model: ServedModel, versions: list[str]) -> Json:
-    inputs, outputs = _tensors(model)
+    def described(port: Port) -> Json:
+        return {"name": port.tensor.name, "datatype": DATATYPE_OF[port.tensor.dtype], "shape": port.shape}
+
+    inputs, outputs = [described(model.signature.input)], list(map(described, model.signature.outputs.values()))
     return {"name": model.name, "versions": versions, "platform": _PLATFORM, "inputs": inputs, "outputs": outputs}
 
 
 def configuration(model: ServedModel) -> Json:
-    is_batched = not model.triton.hides_batch and model.network.input.shape[0] == -1
+    signature, most_items = model.signature, model.limits.max_items
 
-    def configured(tensor: Json) -> Json:
-        dims = tensor["shape"][1:] if is_batched else tensor["shape"]
-        return {"name": tensor["name"], "data_type": f"TYPE_{tensor['datatype']}", "dims": dims}
+    def configured(port: Port) -> Json:
+        dims = port.shape[1:] if signature.is_batched else port.shape
+        entry: Json = {"name": port.tensor.name, "data_type": f"TYPE_{DATATYPE_OF[port.tensor.dtype]}", "dims": dims}
+        if port.declared.reshape is not None:
+            entry["reshape"] = {"shape": port.declared.reshape}
+        if port is signature.input:
+            entry["format"] = port.declared.picture_format or _picture_format(dims)
+        else:
+            entry["label_filename"] = port.declared.label_filename
+        return entry
 
-    [source], outputs = (list(map(configured, side)) for side in _tensors(model))
     return {
         "name": model.name,
         "platform": _PLATFORM,
-        "max_batch_size": model.limits.max_items if is_batched else 0,
-        "input": [source | {"format": _picture_format(source["dims"])}],
-        "output": outputs,
+        "backend": "onnxruntime",
+        "version_policy": _version_policy(model.triton),
+        "default_model_filename": model.triton.model_filename,
+        "max_batch_size": min(signature.max_batch_size or most_items, most_items) if signature.is_batched else 0,
+        "input": [configured(signature.input)],
+        "output": list(map(configured, signature.outputs.values())),
     }
 
 
@@ -42,7 +54,9 @@ def statistics(model: ServedModel, totals: dict[Key, list[float]]) -> Json:
     for key, stage in _STAGES.items():
         [seconds] = totals.get((series.STAGE.name, model.name, model.version, stage), [0])
         times[key] = {"count": rows, "ns": int(1e9 * seconds)}
+    times["compute_output"] = {"count": rows, "ns": 0}
     times["success"] = {"count": rows, "ns": sum(each["ns"] for each in times.values())}
+    times |= {key: {"count": 0, "ns": 0} for key in ("cache_hit", "cache_miss")}  # there is no cache
     return {
         "name": model.name,
         "version": model.version,
@@ -52,18 +66,13 @@ def statistics(model: ServedModel, totals: dict[Key, list[float]]) -> Json:
     }
 
 
-def _tensors(model: ServedModel) -> tuple[list[Json], list[Json]]:
-    def described(tensor: TensorInfo, shape_without_batch: list[int]) -> Json:
-        shape = shape_without_batch if model.triton.hides_batch else list(tensor.shape)
-        return {"name": tensor.name, "datatype": DATATYPE_OF[tensor.dtype], "shape": shape}
-
-    source, outputs = model.network.input, model.network.outputs
-    return [described(source, list(source.shape[1:]))], [
-        described(each, [max(each.shape, default=1)]) for each in outputs
-    ]
+def _version_policy(config: TritonConfig) -> Json:
+    if config.specific_versions is not None:
+        return {"specific": {"versions": sorted(config.specific_versions)}}
+    return {"latest": {"num_versions": config.latest_versions}} if config.latest_versions else {"all": {}}
 
 
-def _picture_format(dims: list[int]) -> str:
+def _picture_format(dims: Shape) -> str:
     if len(dims) != 3:
         return "FORMAT_NONE"
     return "FORMAT_NHWC" if dims[-1] in (1, 3) and dims[0] not in (1, 3) else "FORMAT_NCHW"

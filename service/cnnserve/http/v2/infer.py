@@ -7,19 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.answers.answer import Answer
-from cnnserve.engine.network import Network
 from cnnserve.engine.session import Tensors
 from cnnserve.errors import BadInputError, BadRequestError
 from cnnserve.http.replies import Reply
 from cnnserve.http.request import Request
 from cnnserve.http.uploads import NamelessFiles, are_few, classify
-from cnnserve.http.v2.datatypes import DATATYPE_OF, HEADER_LENGTH
+from cnnserve.http.v2.binary import HEADER_LENGTH
 from cnnserve.http.v2.request import InferRequest, InputTensor, OutputParameters, RequestedOutput, parse_request
 from cnnserve.http.v2.response import OutputTensor, classification, write_response
 from cnnserve.http.v2.tensors import read_tensor
 from cnnserve.inputs.formats import BINARY_FORMATS, format_of
 from cnnserve.limits import require_within
 from cnnserve.serving.served_model import QUICK, ServedModel
+from cnnserve.serving.signature import DATATYPE_OF, Signature, fits
 
 # What a body with no JSON stands for.
 _RAW_REQUEST = InferRequest((InputTensor([1], "BYTES"),), parameters={"binary_data_output": True})
@@ -53,15 +53,16 @@ def _read(
 ) -> tuple[InferRequest, NDArray[Any] | list[bytes]]:
     json_length = len(body) if header_length is None else _json_length(header_length, body)
     if header_length and json_length == 0:
-        asked, contents = _RAW_REQUEST, _raw_contents(model.network, body)
+        asked, contents = _RAW_REQUEST, _raw_contents(model.signature, body)
     else:
         asked = parse_request(body[:json_length])
         contents = read_tensor(asked.inputs[0], memoryview(body)[json_length:], model.limits)
-        _check_names(model.network, asked)
+        _check_names(model.signature, asked)
     if isinstance(contents, list):
         return asked, contents
-    tensor = contents[np.newaxis] if model.triton.hides_batch else contents
-    _check_tensor(model, tensor)
+    _check_tensor(model.signature, contents)
+    tensor = model.signature.input.to_graph(contents)
+    require_within(len(tensor), model.limits.max_items, "items", "max_items")
     return asked, tensor
 
 
@@ -71,31 +72,34 @@ def _json_length(header: bytes, body: bytes) -> int:
     return int(header)
 
 
-def _raw_contents(network: Network, body: bytes) -> NDArray[Any] | list[bytes]:
+def _raw_contents(signature: Signature, body: bytes) -> NDArray[Any] | list[bytes]:
     """A body with no JSON is one example: the tensor if it has that very size, and otherwise a file."""
-    shape, dtype = [1, *network.input_shape[1:]], network.input_type
+    shape, dtype = signature.input.shape, signature.input.tensor.dtype
+    if shape[0] == -1:
+        shape = (1, *shape[1:])
     has_tensors_size = -1 not in shape and len(body) == math.prod(shape) * dtype.itemsize
     if has_tensors_size and format_of(body) not in BINARY_FORMATS:
         return np.frombuffer(body, dtype).reshape(shape)
     return [body]
 
 
-def _check_names(network: Network, asked: InferRequest) -> None:
-    if (name := asked.inputs[0].name) != network.input.name:
-        raise BadRequestError(f"the model's input is named {network.input.name!r}, not {name[:100]!r}")
+def _check_names(signature: Signature, asked: InferRequest) -> None:
+    if (name := asked.inputs[0].name) != signature.input.tensor.name:
+        raise BadRequestError(f"the model's input is named {signature.input.tensor.name!r}, not {name[:100]!r}")
     for output in asked.outputs or ():
-        if output.name not in network.output_names:
-            known = ", ".join(network.output_names)
+        if output.name not in signature.outputs:
+            known = ", ".join(signature.outputs)
             raise BadRequestError(f"the model has no output {output.name[:100]!r}: choose from {known}")
 
 
-def _check_tensor(model: ServedModel, tensor: NDArray[Any]) -> None:
-    dtype, shape = model.network.input_type, model.network.input_shape
+def _check_tensor(signature: Signature, tensor: NDArray[Any]) -> None:
+    dtype, shape = signature.input.tensor.dtype, signature.input.shape
     if tensor.dtype != dtype:
         raise BadRequestError(f"the model takes {DATATYPE_OF[dtype]}, not {DATATYPE_OF[tensor.dtype]}")
-    if tensor.ndim != len(shape) or any(size not in (-1, sent) for size, sent in zip(shape, tensor.shape, strict=True)):
+    if not fits(tensor.shape, shape):
         raise BadRequestError(f"the model takes the shape {list(shape)}, not {list(tensor.shape)}")
-    require_within(len(tensor), model.limits.max_items, "items", "max_items")
+    if 0 < signature.max_batch_size < len(tensor):
+        raise BadRequestError(f"the model's max_batch_size is {signature.max_batch_size}, but {len(tensor)} were sent")
     finite = np.isfinite(tensor)
     if np.count_nonzero(finite) < finite.size:
         raise BadInputError(f"value {int(finite.argmin())} of the input is NaN or infinite")
@@ -108,16 +112,18 @@ def _logits(model: ServedModel, answers: list[Answer]) -> Tensors:
 
 
 def _respond(model: ServedModel, asked: InferRequest, outputs: Tensors) -> Reply:
-    network = model.network
+    network, signature = model.network, model.signature
     by_name = dict(zip(network.output_names, outputs, strict=True))
-    labels = network.card.labels if network.card else model.triton.labels
     all_binary = bool(asked.parameters and asked.parameters.get("binary_data_output") is True)
     tensors = []
-    for wanted in asked.outputs or [RequestedOutput(name) for name in by_name]:
-        values, parameters = by_name[wanted.name], wanted.parameters or _NO_PARAMETERS
+    for wanted in asked.outputs or [RequestedOutput(name) for name in signature.outputs]:
+        port, parameters = signature.outputs[wanted.name], wanted.parameters or _NO_PARAMETERS
+        values = port.from_graph(by_name[wanted.name])
         if parameters.classification:
-            values = classification(values.reshape(len(values), -1), parameters.classification, labels)
+            labels = port.declared.labels or (network.card.labels if network.card else ())
+            scores = values.reshape(len(values), -1) if signature.is_batched else values.ravel()
+            values = classification(scores, parameters.classification, labels)
         as_binary = all_binary if parameters.binary_data is None else parameters.binary_data
-        tensors.append(OutputTensor(wanted.name, values.ravel() if model.triton.hides_batch else values, as_binary))
+        tensors.append(OutputTensor(wanted.name, values, as_binary))
     head = {"model_name": model.name, "model_version": model.version}
     return write_response(head if asked.id is None else head | {"id": asked.id}, tensors)

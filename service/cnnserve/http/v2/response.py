@@ -9,7 +9,8 @@ import orjson
 from numpy.typing import NDArray
 
 from cnnserve.http.replies import Reply
-from cnnserve.http.v2.datatypes import DATATYPE_OF, ELEMENT_LENGTH, HEADER_LENGTH
+from cnnserve.http.v2.binary import ELEMENT_LENGTH, HEADER_LENGTH
+from cnnserve.serving.signature import DATATYPE_OF
 
 
 @dataclass(slots=True)

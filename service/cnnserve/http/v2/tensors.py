@@ -9,11 +9,12 @@ import simdjson
 from numpy.typing import NDArray
 
 from cnnserve.errors import BadInputError, BadRequestError
-from cnnserve.http.v2.datatypes import DATATYPE_OF, DATATYPES, ELEMENT_LENGTH
+from cnnserve.http.v2.binary import ELEMENT_LENGTH
 from cnnserve.http.v2.request import InputTensor
 from cnnserve.inputs.formats import BINARY_FORMATS, format_of
 from cnnserve.inputs.json_values import from_base64, number_array, parse_json
 from cnnserve.limits import Limits, require_within
+from cnnserve.serving.signature import DATATYPE_OF, DATATYPES
 
 _BASE64_START = re.compile(r"\s{0,9}(?:data:[^,]{0,99},)?((?:[\w+/-]{4}){2,15})", re.ASCII)
 
