@@ -13,7 +13,7 @@ spec:
   containers:
     - name: kserve-container
       image: cnnserve:0.1.0
-      args: [serve, /mnt/models]
+      args: [serve, /mnt/models, "--model-name={{.Name}}"]  # KServe fills in the InferenceService's name
       env:
         - {name: CNNSERVE_PORT, value: "8080"}
       resources:

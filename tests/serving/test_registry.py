@@ -6,7 +6,7 @@ import pytest
 
 from cnnserve.engine.devices import Placement
 from cnnserve.errors import NotFoundError, UsageError
-from cnnserve.limits import Limits
+from cnnserve.settings import AppSettings
 from cnnserve.serving.ledger import Ledger
 from cnnserve.serving.metrics import WorkerMeters
 from cnnserve.serving.registry import Registry
@@ -17,12 +17,12 @@ from tests.support.server import DIGIT
 A, B = model_bytes(0), model_bytes(1)
 
 
-def started(folder, count=1):
+def started(folder, count=1, **settings):
     memories, registries = [bytearray(2**18) for _ in range(count)], []
     for place in range(count):
         ledgers = [Ledger(memory) for memory in memories]
         team = Team(ledgers[place], ledgers)
-        registries.append(Registry(folder, Placement(), Limits(), team, WorkerMeters(team.own)))
+        registries.append(Registry(AppSettings(models=folder, **settings), Placement(), team, WorkerMeters(team.own)))
         registries[-1].start()
     return registries
 
@@ -77,7 +77,7 @@ def test_an_unchanged_file_is_loaded_once_and_a_bad_one_leaves_it_serving(tmp_pa
     put(tmp_path / "m.onnx", b"corrupt")
     refresh(registry, registry)
     assert registry.find("m") is serving
-    assert "cannot load it" in registry.failures["m", "1"].reason
+    assert "cannot load it" in registry.failures["m", "1"]
 
 
 def test_a_file_must_be_missing_twice_running(tmp_path):

@@ -26,7 +26,7 @@ def test_a_histogram_reads_as_prometheus_clients_own_does():
         meters.count_request('a "b"\n', 200, seconds)
 
     def lines(text):
-        return {line for line in text.decode().splitlines() if line.startswith(name) and "_created" not in line}
+        return {line for line in text.decode().splitlines() if line.startswith(name) and "_created" not in line and 'model=""' not in line}
 
     assert lines(series.exposition([ledger])) == lines(prometheus_client.generate_latest(registry))
 
@@ -45,6 +45,7 @@ def test_workers_are_summed_and_a_replacement_carries_on_the_counts():
     for memory in memories:
         meters = WorkerMeters(Ledger(memory))
         meters.count_request("m", 200, 0.1)
+        meters.measure_process()
         meters.show_load_failing("m", True)
     readers = [Ledger(memory) for memory in memories]
     assert (scraped(readers)["cnnserve_workers",], scraped(readers)["cnnserve_model_load_failing", "m"]) == (2, 1)

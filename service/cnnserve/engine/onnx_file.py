@@ -56,6 +56,19 @@ def read_onnx(path: Path) -> OnnxFile:
     return OnnxFile(content, parse_card(cards[-1]) if cards else None)
 
 
+def weights_files(path: Path) -> list[Path]:
+    """Those that a graph names for its external weights. Empty if the graph cannot be read."""
+    try:
+        tensors = _external_tensors(_Model.FromString(path.read_bytes()))
+        return sorted({path.parent / _place_of(tensor).get("location", "") for tensor in tensors})
+    except (OSError, DecodeError, TypeError):
+        return []
+
+
+def _place_of(tensor: Any) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
 def _external_tensors(message: Any) -> Iterator[Any]:
     if message.DESCRIPTOR.name == "Tensor":
         if message.data_location == _EXTERNAL:
@@ -68,7 +81,7 @@ def _external_tensors(message: Any) -> Iterator[Any]:
 
 
 def _take_in(tensor: Any, model_path: Path) -> None:
-    place = {entry.key: entry.value for entry in tensor.external_data}
+    place = _place_of(tensor)
     weights = _weights_path(model_path, place.get("location", ""))
     length = int(place.get("length", -1))
     with weights.open("rb") as file:

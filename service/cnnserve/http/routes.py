@@ -18,7 +18,7 @@ def main_router(service: Service) -> APIRouter:
     async def list_models() -> ModelList:
         """Every model in service, and every file that failed to load."""
         return ModelList(
-            models=[_entry(registry, name, None) for name in registry.routes], failures=_failures(registry)
+            models=[_entry(registry, name, None) for name, route in registry.routes.items() if route.default], failures=_failures(registry)
         )
 
     @router.get("/v1/models/{name}", tags=["models"], responses={"4XX": {"model": Problem}})
@@ -36,6 +36,8 @@ def main_router(service: Service) -> APIRouter:
     async def ready() -> dict[str, bool]:
         if service.draining or not registry.routes:
             raise NotReadyError("the server is shutting down" if service.draining else "no model is loaded")
+        for name in registry.never_routed:  # so that a rollout stops here, and the replicas that can answer stay
+            registry.find(name)
         return {"ready": True}
 
     @router.get(
@@ -66,4 +68,4 @@ def _entry(registry: Registry, name: str, version: str | None) -> ModelEntry:
 
 
 def _failures(registry: Registry) -> list[LoadFailure]:
-    return [LoadFailure(name=key[0], version=key[1], error=each.reason) for key, each in registry.failures.items()]
+    return [LoadFailure(name=key[0], version=key[1], error=reason) for key, reason in registry.failures.items()]

@@ -15,6 +15,7 @@ from cnnserve.serving import series
 from cnnserve.serving.ledger import Ledger, Numbers
 
 _MOST_LABELS = 32
+_ALERTED_STATUSES = 429, 500, 503
 _OTHER = "(other)"
 
 
@@ -27,12 +28,17 @@ class WorkerMeters:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._cpu_counted = ledger, 0.0
         self._by_outcome: dict[tuple[str, int], tuple[Numbers, Numbers]] = {}
-        series.WORKERS.numbers(ledger)[0] = 1
+        self.expect_requests("")  # those that never reach a model
 
     def count_request(self, model: str, status: int, seconds: float) -> None:
         requests, duration = self._by_outcome.get((model, status)) or self._look_up(model, status)
         requests[0] += 1
         _observe(duration, series.DURATION.bounds, seconds)
+
+    def expect_requests(self, model: str) -> None:
+        """Starts its errors at zero: Prometheus sees no increase in a series that first appears with a burst in it."""
+        for status in _ALERTED_STATUSES:
+            self._look_up(model, status)
 
     def count_load_failure(self, model: str) -> None:
         series.LOAD_FAILURES.numbers(self._ledger, model)[0] += 1
@@ -41,6 +47,7 @@ class WorkerMeters:
         series.LOAD_FAILING.numbers(self._ledger, model)[0] = failing
 
     def measure_process(self) -> None:
+        series.WORKERS.numbers(self._ledger)[0] = 1
         cpu = time.process_time()
         series.CPU.numbers(self._ledger)[0] += max(0, cpu - self._cpu_counted)  # the clock starts again in a fork
         self._cpu_counted = cpu

@@ -41,13 +41,13 @@ class ServedModel:
         self,
         name: str,
         version: str,
-        stamp: int,
+        
         network: Network,
         triton: TritonConfig,
         limits: Limits,
         ledger: Ledger,
     ) -> None:
-        self.name, self.version, self.stamp = name, version, stamp
+        self.name, self.version = name, version
         self.network, self.triton, self.limits = network, triton, limits
         self.signature = triton.signature(network)
         self.meters = ModelMeters(ledger, name, version, network)

@@ -22,7 +22,7 @@ class Service:
         self.meters = WorkerMeters(team.own)
         self.admission = Admission(settings)
         placement = Placement.chosen(settings.device, settings.precision, threads)
-        self.registry = Registry(settings.models, placement, settings.limits, team, self.meters)
+        self.registry = Registry(settings, placement, team, self.meters)
         self.registry.start()
         self.draining = False
         self._upkeep: asyncio.Task[None] | None = None
@@ -40,6 +40,7 @@ class Service:
         )
 
     async def _keep_house(self) -> None:
+        self.team.beat()
         self.admission.expire_uploads()
         self.meters.measure_process()
 

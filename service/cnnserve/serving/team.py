@@ -1,12 +1,13 @@
-"""What a server's workers tell each other, so that they change models together."""
+"""What a server's workers tell each other, so that they change models together, and their supervisor."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cnnserve.serving.ledger import Ledger
+from cnnserve.serving.ledger import Key, Ledger
 
 Version = tuple[str, str]  # a model's name, and its version
 
-_JOINED, _HOLDS, _UNLOADED = "team:joined", "team:holds", "team:unloaded"
+_JOINED, _EVER_JOINED, _HEARTBEATS = ("team:joined",), ("team:ever joined",), ("team:heartbeats",)
+_HOLDS, _UNLOADED = "team:holds", "team:unloaded"
 
 
 class Team:
@@ -25,7 +26,20 @@ class Team:
         for version in self._posted:
             stamps = self.own.gauges((_HOLDS, *version), 2)
             stamps[0], stamps[1] = serving.get(version, 0), staged.get(version, 0)
-        self.own.gauges((_JOINED,))[0] = 1
+        self.own.gauges(_JOINED)[0] = self.own.counters(_EVER_JOINED)[0] = 1
+
+    def has_joined(self) -> bool:
+        return bool(_value(self.own, _JOINED))
+
+    def has_ever_joined(self) -> bool:
+        """This worker, or one that it replaces."""
+        return bool(_value(self.own, _EVER_JOINED))
+
+    def beat(self) -> None:
+        self.own.counters(_HEARTBEATS)[0] += 1
+
+    def heartbeats(self) -> float:
+        return _value(self.own, _HEARTBEATS)
 
     def all_hold(self, version: Version, stamp: int) -> bool:
         return all(stamp in stamps for stamps in self._stamps_by_worker(version))
@@ -42,10 +56,14 @@ class Team:
         return self._latest_order(name) % 2 == 1
 
     def _latest_order(self, name: str) -> int:
-        return max(int((ledger.get((_UNLOADED, name)) or [0])[0]) for ledger in self.ledgers)
+        return max(int(_value(ledger, (_UNLOADED, name))) for ledger in self.ledgers)
 
     def _stamps_by_worker(self, version: Version) -> Iterator[Sequence[float]]:
         for ledger in self.ledgers:
-            joined = ledger.get((_JOINED,))
-            if joined and joined[0]:
+            if _value(ledger, _JOINED):
                 yield ledger.get((_HOLDS, *version)) or ()
+
+
+def _value(ledger: Ledger, key: Key) -> float:
+    numbers = ledger.get(key)
+    return float(numbers[0]) if numbers else 0

@@ -1,20 +1,22 @@
-"""Which of a model's versions answers a request, and which shadows it."""
+"""NAME/traffic.toml: which version answers callers who name none."""
 
-import random
+import difflib
+import os
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, ValidationError, model_validator
 
 from cnnserve.card import Share, Strict
-from cnnserve.errors import BadModelError, NotFoundError, describe_invalid
-from cnnserve.serving.served_model import ServedModel
-from cnnserve.serving.shadow import Shadow
+from cnnserve.errors import describe_invalid
+
+TRAFFIC_FILE = "traffic.toml"
+_SETTINGS_SUFFIXES = (".toml", ".tml", ".txt", ".yaml", ".yml")
 
 
 class Traffic(Strict):
-    """NAME/traffic.toml: which version answers callers who name none."""
-
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     default: str | None = None
@@ -22,40 +24,36 @@ class Traffic(Strict):
     share: Share = 0
     shadow: bool = False
 
+    @model_validator(mode="after")
+    def _shares_need_a_candidate(self) -> Self:
+        if (self.share or self.shadow) and not self.candidate:
+            raise ValueError("share and shadow need a candidate")
+        return self
 
-def read_traffic(folder: Path) -> Traffic:
+
+@dataclass(frozen=True)
+class Unreadable:
+    reason: str
+
+
+def read_traffic(folder: Path) -> Traffic | Unreadable | None:
+    """None only if there is plainly no such file, since then the highest version takes all requests."""
     try:
-        return Traffic.model_validate(tomllib.loads((folder / "traffic.toml").read_text(encoding="utf-8-sig")))
-    except (FileNotFoundError, NotADirectoryError):
-        return Traffic()
+        names = os.listdir(folder)  # noqa: PTH208
+        if TRAFFIC_FILE not in names:
+            near = [name for name in names if _is_misspelt(name)]
+            return Unreadable(f"{near[0]} is not read: name it {TRAFFIC_FILE}, or remove it") if near else None
+        traffic = Traffic.model_validate(tomllib.loads((folder / TRAFFIC_FILE).read_text(encoding="utf-8-sig")))
     except ValidationError as error:
-        raise BadModelError(describe_invalid(error)) from error
+        return Unreadable(describe_invalid(error))
     except (OSError, ValueError) as error:
-        raise BadModelError(f"it is not readable TOML: {error}") from error
+        return Unreadable(f"it is not readable TOML: {error}")
+    if not (traffic.default or traffic.candidate):
+        return Unreadable("it names no default and no candidate: remove it for the highest version to answer")
+    return traffic
 
 
-class Route:
-    """All the versions of one name that are in service."""
-
-    def __init__(self, versions: dict[str, ServedModel], traffic: Traffic) -> None:
-        self.versions = {number: versions[number] for number in sorted(versions, key=int)}
-        self.traffic = traffic
-        settled = [number for number in self.versions if number != traffic.candidate] or list(self.versions)
-        self.default = versions[traffic.default if traffic.default in versions else settled[-1]]
-        self.candidate = versions.get(traffic.candidate or "")
-        self._shadow = Shadow(self.candidate) if self.candidate and traffic.shadow else None
-
-    def find(self, version: str | None) -> ServedModel:
-        if not version:
-            return self.default
-        if version not in self.versions:
-            known = ", ".join(self.versions)
-            raise NotFoundError(f"{self.default.name!r} has no version {version[:20]!r}: choose from {known}")
-        return self.versions[version]
-
-    def choose(self, version: str | None) -> tuple[ServedModel, Shadow | None]:
-        if version or self.candidate is None:
-            return self.find(version), None
-        if random.random() < self.traffic.share:
-            return self.candidate, None
-        return self.default, self._shadow
+def _is_misspelt(name: str) -> bool:
+    path = Path(name.lower())
+    stem = path.stem.removesuffix(".toml")
+    return path.suffix in _SETTINGS_SUFFIXES and bool(difflib.get_close_matches(stem, ["traffic"], cutoff=0.85))

@@ -66,10 +66,9 @@ def v2_router(service: Service) -> APIRouter:
     @router.post("/v2/repository/index")
     async def index(request: Request) -> list[Json]:
         only_ready, entries = (await _small_json(request)).get("ready"), []
-        for name, version in registry.files:
+        for name, version in registry.listing.files:
             ready = name in registry.routes and version in registry.routes[name].versions
-            failure = registry.failures.get((name, version))
-            reason = failure.reason if failure else "" if ready else "unloaded"
+            reason = registry.failures.get((name, version), "" if ready else "unloaded")
             if ready or not only_ready:
                 entries.append(
                     {"name": name, "version": version, "state": "READY" if ready else "UNAVAILABLE", "reason": reason}
