@@ -52,11 +52,6 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 64Mi}
 ---
 apiVersion: v1
 kind: Service

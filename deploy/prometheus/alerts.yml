@@ -42,8 +42,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped"
 
+      # The second half is for errors that came before a server's first scrape, which show as no increase.
       - alert: CnnserveErrors
-        expr: sum by (model) (rate(cnnserve_requests_total{code=~"5.."}[5m])) > 0
+        expr: |
+          sum by (model) (
+            increase(cnnserve_requests_total{code=~"5.."}[5m]) > 0
+              or (cnnserve_requests_total{code=~"5.."} unless cnnserve_requests_total{code=~"5.."} offset 5m)
+          ) > 0
         for: 2m
         labels: {severity: critical}
         annotations:

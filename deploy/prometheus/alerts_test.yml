@@ -49,3 +49,19 @@ tests:
           - {labels: '{alertname="CnnserveSlow",model="bad"}', value: 1}
           - {labels: '{alertname="CnnserveModelLoadFailing",model="bad"}', value: 1}
           - {labels: '{alertname="CnnserveShadowDisagrees",model="bad"}', value: 1}
+
+  # One burst of errors, whether or not its series was there before it.
+  - interval: 1m
+    input_series:
+      - {series: 'cnnserve_requests_total{model="good",code="500"}', values: _x9 0x20}
+      - {series: 'cnnserve_requests_total{model="from zero",code="500"}', values: 0x9 7x20}
+      - {series: 'cnnserve_requests_total{model="new",code="500"}', values: _x10 7x20}
+    promql_expr_test:
+      - expr: count by (model) (ALERTS{alertname="CnnserveErrors",alertstate="firing"})
+        eval_time: 13m
+        exp_samples:
+          - {labels: '{model="from zero"}', value: 1}
+          - {labels: '{model="new"}', value: 1}
+      - expr: ALERTS{alertname="CnnserveErrors"}
+        eval_time: 20m
+        exp_samples: []

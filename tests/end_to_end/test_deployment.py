@@ -7,7 +7,8 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.support.server import ROOT
+from tests.support.models import model_bytes, put
+from tests.support.server import DIGIT, ROOT, Server
 
 MANIFESTS = {
     each["kind"]: each
@@ -43,6 +44,14 @@ def test_the_kserve_runtime():
     assert spec["supportedModelFormats"][0].keys() <= set(models.V1alpha1SupportedModelFormat.attribute_map.values())
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": spec["containers"]}}
     kubernetes_validate.validate(pod, "1.34", strict=True)
+
+
+def test_under_kserve_a_lone_model_takes_the_services_name(tmp_path):
+    put(tmp_path / "model.onnx", model_bytes())
+    _, _, *options = MANIFESTS["ServingRuntime"]["spec"]["containers"][0]["args"]
+    with Server(tmp_path, options=[each.replace("{{.Name}}", "insects") for each in options]) as server:
+        assert server.client.get("/v2/models/insects/ready").status_code == 200
+        assert server.predict("insects", DIGIT).json()["model"] == "insects"
 
 
 def test_the_compose_file():

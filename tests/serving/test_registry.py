@@ -6,11 +6,11 @@ import pytest
 
 from cnnserve.engine.devices import Placement
 from cnnserve.errors import NotFoundError, UsageError
-from cnnserve.settings import AppSettings
 from cnnserve.serving.ledger import Ledger
 from cnnserve.serving.metrics import WorkerMeters
 from cnnserve.serving.registry import Registry
 from cnnserve.serving.team import Team
+from cnnserve.settings import AppSettings
 from tests.support.models import model_bytes, put
 from tests.support.server import DIGIT
 

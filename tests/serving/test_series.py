@@ -26,7 +26,11 @@ def test_a_histogram_reads_as_prometheus_clients_own_does():
         meters.count_request('a "b"\n', 200, seconds)
 
     def lines(text):
-        return {line for line in text.decode().splitlines() if line.startswith(name) and "_created" not in line and 'model=""' not in line}
+        return {
+            line
+            for line in text.decode().splitlines()
+            if line.startswith(name) and "_created" not in line and 'model=""' not in line
+        }
 
     assert lines(series.exposition([ledger])) == lines(prometheus_client.generate_latest(registry))
 

@@ -61,13 +61,13 @@ def background(*command, **options):
 
 
 class Server:
-    def __init__(self, models=None, command=COMMAND, cwd=None, verify=True, **settings):
+    def __init__(self, models=None, command=COMMAND, cwd=None, verify=True, options=(), **settings):
         settings = {"port": 0, "workers": 1, "drain_seconds": 0, "poll_seconds": 0.1} | settings
         environment = os.environ | {f"CNNSERVE_{name.upper()}": str(value) for name, value in settings.items()}
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         with self._log.open("w") as log:
-            arguments = [*command, "serve", *([models] if models else [])]
+            arguments = [*command, "serve", *([models] if models else []), *options]
             self.process = subprocess.Popen(arguments, env=environment, stderr=log, cwd=cwd)
         try:
             eventually(lambda: self.process.poll() is not None or len(self.logged("ready")) >= settings["workers"], 90)

@@ -18,7 +18,8 @@ def main_router(service: Service) -> APIRouter:
     async def list_models() -> ModelList:
         """Every model in service, and every file that failed to load."""
         return ModelList(
-            models=[_entry(registry, name, None) for name, route in registry.routes.items() if route.default], failures=_failures(registry)
+            models=[_entry(registry, name, None) for name, route in registry.routes.items() if route.default],
+            failures=_failures(registry),
         )
 
     @router.get("/v1/models/{name}", tags=["models"], responses={"4XX": {"model": Problem}})

@@ -104,6 +104,8 @@ class Registry:
                     log("the models folder cannot be read", logging.ERROR, reason=str(error))
                 self._folder_is_away = True
                 return
+            if self._pending:
+                self._promote()  # first, or what the others already serve could be dropped here for a newer file
             self._forget_what_is_gone()
             for version, files in self._untried():
                 if self._has_settled(version, files):
@@ -112,10 +114,14 @@ class Registry:
             self._promote()
 
     def _wanted(self) -> dict[Version, FileSet]:
-        return {version: files for version, files in self.listing.files.items() if not self._team.is_unloaded(version[0])}
+        return {
+            version: files for version, files in self.listing.files.items() if not self._team.is_unloaded(version[0])
+        }
 
     def _untried(self) -> list[tuple[Version, FileSet]]:
-        tried = {(version, each.files.stamp) for held in (self._serving, self._pending) for version, each in held.items()}
+        tried = {
+            (version, each.files.stamp) for held in (self._serving, self._pending) for version, each in held.items()
+        }
         return [(version, files) for version, files in self._wanted().items() if (version, files.stamp) not in tried]
 
     def _is_being_taken_up(self, version: Version) -> bool:
@@ -166,7 +172,9 @@ class Registry:
     def _forget_what_is_gone(self) -> None:
         """Requests in flight hold their model, which is freed after the last of them."""
         stamps = {version: files.stamp for version, files in self._wanted().items()}
-        self._pending = {version: each for version, each in self._pending.items() if each.files.stamp == stamps.get(version)}
+        self._pending = {
+            version: each for version, each in self._pending.items() if each.files.stamp == stamps.get(version)
+        }
         for version in self._serving.keys() - stamps:
             if retired := self._serving.pop(version).model:
                 retired.meters.show(in_service=False)
@@ -175,7 +183,9 @@ class Registry:
     def _tell_team(self) -> None:
         serving = {version: each.files.stamp for version, each in self._serving.items()}
         routed = {(name, TRAFFIC_FILE): _HAS_DEFAULT for name, route in self.routes.items() if route.default}
-        self._team.post(serving | routed, {version: each.files.stamp for version, each in self._pending.items() if each.model})
+        self._team.post(
+            serving | routed, {version: each.files.stamp for version, each in self._pending.items() if each.model}
+        )
 
     def _promote(self) -> None:
         """Puts in service the pending models that every worker has."""

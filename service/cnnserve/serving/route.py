@@ -33,7 +33,9 @@ class Route:
                 raise NotReadyError(f"{self.name!r} has no default version. Mend its {TRAFFIC_FILE}: {self.problem}")
             return self.default
         if version not in self.versions:
-            raise NotFoundError(f"{self.name!r} has no version {version[:20]!r}: choose from {', '.join(self.versions)}")
+            raise NotFoundError(
+                f"{self.name!r} has no version {version[:20]!r}: choose from {', '.join(self.versions)}"
+            )
         return self.versions[version]
 
     def choose(self, version: str | None) -> tuple[ServedModel, Shadow | None]:

@@ -41,7 +41,6 @@ class ServedModel:
         self,
         name: str,
         version: str,
-        
         network: Network,
         triton: TritonConfig,
         limits: Limits,
