@@ -10,7 +10,6 @@ services:
       CNNSERVE_MODELS: /models
     volumes: ["${MODELS:-../models}:/models:ro"]
     read_only: true
-    tmpfs: [/tmp]
     cap_drop: [ALL]
     stop_grace_period: 130s
     restart: unless-stopped

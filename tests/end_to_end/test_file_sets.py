@@ -20,7 +20,7 @@ RELEASED = ROOT / "tests/release/format-1"
 
 
 def exported(folder, weight, bias):
-    """As torch exports: large tensors in a second file, and small ones in the graph. Its answer is 512 * weight + bias."""
+    """As torch exports: large tensors in a second file, and small ones in the graph. It gives 512 * weight + bias."""
     weights = {"w": np.full((512, 512), weight, np.float32), "b": np.full(1, bias, np.float32)}
     nodes = [helper.make_node("MatMul", ["x", "w"], ["wx"]), helper.make_node("Add", ["wx", "b"], ["y"])]
     graph = graph_of(nodes, [("x", TensorProto.FLOAT, ["n", 512])], [("y", TensorProto.FLOAT, ["n", 512])], weights)

@@ -99,7 +99,7 @@ def test_serving_needs_no_torch_and_training_names_its_extra(clone, readme_outpu
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_installed_package_serves_from_any_folder(clone, readme_output, tmp_path, way):
+def test_an_installed_package_serves_from_any_folder(clone, readme_output, tmp_path, monkeypatch, way):
     """It takes the place of the checkout in the README's environment, which has only the declared dependencies."""
     pip, source = [clone / ".venv-serve/bin/pip", "--quiet"], f"git+file://{clone}"
     if way == "wheel":
@@ -107,6 +107,7 @@ def test_an_installed_package_serves_from_any_folder(clone, readme_output, tmp_p
         [source] = tmp_path.glob("*.whl")
     subprocess.run([*pip, "install", "--no-deps", "--force-reinstall", source], check=True)
     where = [clone / ".venv-serve/bin/python", "-c", "import cnnserve.settings as s; print(s.BUNDLED_MODELS)"]
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     assert "site-packages" in subprocess.check_output(where, cwd=tmp_path, text=True)
     with Server(command=[clone / ".venv-serve/bin/cnnserve"], cwd=tmp_path) as server:
         assert server.result("mnist", DIGIT)["label"] == "7"

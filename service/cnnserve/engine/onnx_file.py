@@ -57,11 +57,11 @@ def read_onnx(path: Path) -> OnnxFile:
 
 
 def weights_files(path: Path) -> list[Path]:
-    """Those that a graph names for its external weights. Empty if the graph cannot be read."""
+    """Those that a graph names for its external weights, if it is whole. Raises OSError if it cannot be read."""
     try:
         tensors = _external_tensors(_Model.FromString(path.read_bytes()))
         return sorted({path.parent / _place_of(tensor).get("location", "") for tensor in tensors})
-    except (OSError, DecodeError, TypeError):
+    except (DecodeError, TypeError):
         return []
 
 

@@ -117,4 +117,5 @@ def _renamed(listing: Listing, name: str, source: Path) -> Listing:
         listing.skipped[source] = f"model_name is for a lone model, so these {len(names)} keep their own names"
         return listing
     files = {(name, number): found for (_, number), found in listing.files.items()}
-    return Listing(files, {name: listing.traffic[each] for each in names & listing.traffic.keys()}, listing.skipped)
+    traffic = listing.traffic.get(names.pop()) if names else None
+    return Listing(files, {name: traffic} if traffic else {}, listing.skipped)

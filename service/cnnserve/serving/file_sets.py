@@ -39,7 +39,10 @@ def file_set(
     path: Path, triton_folder: Path | None = None, settings: Iterable[Path] = (), problem: str | None = None
 ) -> FileSet:
     graph = identity_of(path)
-    members = {path: graph} | {other: identity_of(other) for other in (*_weights_of(path, graph), int8_path(path))}
+    others = [int8_path(path)]
+    with suppress(OSError):  # loading it will say why
+        others += _weights_of(path, graph)
+    members = {path: graph} | {other: identity_of(other) for other in others}
     everything = [*members.values(), *map(identity_of, settings), problem]
     stamp = int.from_bytes(hashlib.sha256(repr(everything).encode()).digest()[:6])  # exact as a double in a ledger
     return FileSet(path, triton_folder, members, stamp, problem)
