@@ -130,7 +130,6 @@ def test_metrics_and_statistics_are_shared_with_v1(server, client):
         (tensor(SEVEN, name="x"), "input is named 'input'"),
         (tensor(SEVEN[:, :, :9]), r"takes the shape \[-1, 1, 28, 28\]"),
         (tensor(SEVEN.astype(np.float64), "FP64"), "takes FP32"),
-        (tensor(SEVEN * np.nan), "NaN"),
         (tensor(SEVEN.repeat(1025, 0)), "max_items"),
         (tensor(np.array([DIGIT, DIGIT[:99]], object), "BYTES"), "item 1: this PNG"),
     ],

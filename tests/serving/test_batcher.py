@@ -28,8 +28,8 @@ class Doubler:
             raise ValueError("a negative row")
         return 2 * rows
 
-    async def doubled(self, *rows):
-        output, first = await self.batcher.submit(np.array(rows))
+    async def doubled(self, *rows, alone=False):
+        output, first = await self.batcher.submit(np.array(rows), alone)
         return output[first : first + len(rows)].tolist()
 
     def metric(self, of):
@@ -83,3 +83,14 @@ def test_jobs_gather_while_the_network_is_busy_and_a_withdrawn_one_is_not_run():
 def test_a_failure_reaches_its_caller_and_the_queue_goes_on(doubler):
     failed, answered = together(doubler.doubled(*[-1] * 8), doubler.doubled(5))
     assert (str(failed), answered) == ("a negative row", [10])
+
+
+def test_only_the_jobs_at_fault_fail_and_no_row_runs_more_than_twice(doubler):
+    outcomes = together(*(doubler.doubled(*rows) for rows in [(1, 2), (-1,), (3,), (4, -2)]))
+    assert list(map(str, outcomes)) == ["[2, 4]", "a negative row", "[6]", "a negative row"]
+    assert doubler.batches == [[1, 2, -1, 3, 4, -2], [1, 2], [-1], [3], [4, -2]]
+
+
+def test_a_job_can_go_alone(doubler):
+    together(*(doubler.doubled(number, alone=number == 3) for number in range(1, 6)))
+    assert doubler.batches == [[1, 2], [3], [4, 5]]

@@ -1,8 +1,10 @@
 """Tells a file's format from its first bytes. Names and Content-Type headers are too often wrong."""
 
 import re
+from base64 import urlsafe_b64decode
 
 _SIGNATURES = {
+    "DICOM": rb".{128}DICM[\0-\x08]\0",  # first, since its preamble may be the start of any other format
     "PNG": rb"\x89PNG",
     "JSON": rb"(?:\xef\xbb\xbf)?\s{0,999}(?:\{|\[\s{0,999}[-\d\[\]N])",
     "JPEG": rb"\xff\xd8\xff",
@@ -23,8 +25,9 @@ _SIGNATURES = {
     "TEXT": rb"\xff\xfe|\xfe\xff|[^\x00-\x08\x0e-\x19]{1,256}\Z|[^\x00-\x08\x0e-\x19]{256}",
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), rule) for name, rule in _SIGNATURES.items()), re.S)
+_BASE64_START = re.compile(rb'\s{0,9}"?(?:data:[^,]{0,99},)?((?:[\w+/-]{4}){2,15})')
 
-is_json = re.compile(_SIGNATURES["JSON"]).match
+is_json = re.compile(b"(?!%s)%s" % (_SIGNATURES["DICOM"], _SIGNATURES["JSON"]), re.S).match
 
 IMAGE_FORMATS = frozenset({"PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM"})
 SIGNAL_FORMATS = frozenset({"NPY", "WAV", "FLAC", "TEXT"})
@@ -32,4 +35,15 @@ BINARY_FORMATS = IMAGE_FORMATS | (SIGNAL_FORMATS - {"TEXT"})
 
 
 def format_of(data: bytes) -> str | None:
+    found = _signed_as(data)
+    return "BASE64" if found == "TEXT" and is_base64_file(data) else found
+
+
+def is_base64_file(text: bytes) -> bool:
+    """Whether it spells an image or a binary signal."""
+    start = _BASE64_START.match(text)
+    return start is not None and _signed_as(urlsafe_b64decode(start[1])) in BINARY_FORMATS
+
+
+def _signed_as(data: bytes) -> str | None:
     return match.lastgroup if (match := _SIGNATURE.match(data)) else None

@@ -9,6 +9,8 @@ from cnnserve.inputs.sources import Source
 from cnnserve.limits import require_within
 
 _KEYS = ("image", "images", "signal", "signals")
+_TENSOR_KEYS = frozenset({"instances", "inputs"})  # of TensorFlow Serving, and of KServe's two protocols
+_SEND_TO_V2 = "send tensors to /v2/models/NAME/infer, in the Open Inference Protocol"
 
 
 def read_document(data: bytes, options: Options, most_items: int, most_values: int) -> tuple[list[Source], Options]:
@@ -19,7 +21,10 @@ def read_document(data: bytes, options: Options, most_items: int, most_values: i
     names = list(document.keys()) if len(document) <= MOST_KEYS else []
     keys = [name for name in names if name in _KEYS]
     if len(keys) != 1:
-        raise BadRequestError(f"a JSON body needs exactly one of the keys {', '.join(_KEYS)}")
+        needs = f"a JSON body needs exactly one of the keys {', '.join(_KEYS)}"
+        if foreign := _TENSOR_KEYS.intersection(names):
+            raise BadRequestError(f"{needs}. `{min(foreign)}` belongs to TensorFlow Serving or KServe: {_SEND_TO_V2}")
+        raise BadRequestError(needs)
     if len(names) > 1:
         options = options.updated({name: document[name] for name in names if name not in _KEYS and "\0" not in name})
     key, value = keys[0], document[keys[0]]
@@ -38,6 +43,8 @@ def _source(place: str, value: object) -> Source:
             return from_base64(value)
         if is_signal and isinstance(value, simdjson.Array):
             return number_array(value)
+        if isinstance(value, simdjson.Array):
+            raise BadInputError(f"it must be an image file in base64, not a list of pixels: {_SEND_TO_V2}")
         raise BadInputError("it must be a list of numbers" if is_signal else "it must be a base64 string")
     except CnnserveError as error:
         raise about(place, error) from error

@@ -1,7 +1,7 @@
 """JSON's numbers and base64. simdjson reads numbers straight into an array, with no Python object for each."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pybase64
@@ -65,11 +65,11 @@ def from_base64(text: str) -> bytes:
         raise BadInputError("it is not valid base64") from error
 
 
-def number_array(array: simdjson.Array) -> NDArray[np.float64]:
-    """A list of numbers, or nested lists of equal lengths."""
+def number_array(array: simdjson.Array, of_type: Literal["d", "i", "u"] = "d") -> NDArray[Any]:
+    """A list of numbers, or nested lists of equal lengths, as doubles or as signed or unsigned 64-bit integers."""
     shape = _shape_of_first_items(array)
     try:
-        values = np.frombuffer(array.as_buffer(of_type="d"))
+        values = np.frombuffer(array.as_buffer(of_type=of_type), "d" if of_type == "d" else f"{of_type}8")
     except (TypeError, ValueError):
         raise BadInputError(f"the value at {_first_stray(array)}: every value must be a finite number") from None
     if len(shape) == 1 and shape[0] in (len(values), _MOST_COUNTED):

@@ -55,6 +55,8 @@ def wrong_format(data: bytes, found: str | None, wanted: str) -> CnnserveError:
         return BadRequestError(f"the input is empty: {wanted}")
     if found in IMAGE_FORMATS:
         sent = f"an image ({found})"
+    elif found == "BASE64":
+        sent = 'a file in base64: send the file itself, or JSON such as {"image": "BASE64"} or {"signal": "BASE64"}'
     elif found == "TEXT":
         sent = "text or a signal (with curl, put @ before a file name)"
     elif found in SIGNAL_FORMATS:

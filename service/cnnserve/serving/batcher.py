@@ -21,22 +21,23 @@ class _Job:
     rows: NDArray[Any]
     done: asyncio.Future[Any]
     queued_at: float
+    alone: bool
 
 
 class Batcher(Generic[Output]):
     def __init__(
         self, run: Callable[[NDArray[Any]], Output], most_rows: int, thread: Executor | None, meters: ModelMeters
     ) -> None:
-        """Without a `thread`, batches run on the event loop."""
+        """Without a `thread`, batches of up to `most_rows` run on the event loop."""
         self._run, self._most_rows, self._thread, self._meters = run, most_rows, thread, meters
         self._waiting: deque[_Job] = deque()
         self._working: asyncio.Task[None] | None = None
 
-    def submit(self, rows: NDArray[Any]) -> asyncio.Future[tuple[Output, int]]:
+    def submit(self, rows: NDArray[Any], alone: bool = False) -> asyncio.Future[tuple[Output, int]]:
         """Gives the output for the whole batch, and the row at which these begin. Cancelling withdraws them."""
         if self._working is None:
             self._working = asyncio.create_task(self._work())
-        job = _Job(rows, self._working.get_loop().create_future(), perf_counter())
+        job = _Job(rows, self._working.get_loop().create_future(), perf_counter(), alone)
         self._waiting.append(job)
         self._meters.count_waiting(1)
         return job.done
@@ -61,24 +62,22 @@ class Batcher(Generic[Output]):
     def _take_batch(self) -> list[_Job]:
         jobs: list[_Job] = []
         waiting, waiting_before, room = self._waiting, len(self._waiting), self._most_rows
-        while waiting and (not jobs or len(waiting[0].rows) <= room):
+        while waiting and (not jobs or (len(waiting[0].rows) <= room and not waiting[0].alone)):
             job = waiting.popleft()
             if not job.done.cancelled():
                 jobs.append(job)
-                room -= len(job.rows)
+                room = 0 if job.alone else room - len(job.rows)
         self._meters.count_waiting(len(waiting) - waiting_before)
         return jobs
 
     async def _run_batch(self, jobs: list[_Job]) -> None:
         try:
-            if self._thread:
+            if self._thread or len(jobs[0].rows) > self._most_rows:
                 ran = await asyncio.get_running_loop().run_in_executor(self._thread, self._timed_run, jobs)
             else:
                 ran = self._timed_run(jobs)
         except Exception as error:  # handed to the callers, so that the queue keeps moving
-            for job in jobs:
-                if not job.done.cancelled():
-                    job.done.set_exception(error)
+            await self._fail_or_retry(jobs, error)
             return
         output, started, ended = ran
         first_row, queue_seconds = 0, 0.0
@@ -88,6 +87,16 @@ class Batcher(Generic[Output]):
             first_row += len(job.rows)
             queue_seconds += started - job.queued_at
         self._meters.count_batch(first_row, queue_seconds, ended - started)
+
+    async def _fail_or_retry(self, jobs: list[_Job], error: Exception) -> None:
+        """Each job of a failed batch runs again by itself, so only those at fault fail and no row runs over twice."""
+        for job in jobs:
+            if job.done.cancelled():
+                continue
+            if len(jobs) == 1:
+                job.done.set_exception(error)
+            else:
+                await self._run_batch([job])
 
     def _timed_run(self, jobs: list[_Job]) -> tuple[Output, float, float]:
         started = perf_counter()

@@ -1,17 +1,18 @@
 """One version of one model, in service: its Classifier's steps, with a queue in front of the network."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import cached_property
+from itertools import compress
 from time import perf_counter
 from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.answers.answer import OVERFLOW, Answer
+from cnnserve.answers.answer import Answer
 from cnnserve.answers.scores import Scores
 from cnnserve.classifier import Classifier
 from cnnserve.engine.network import Network
@@ -25,6 +26,7 @@ from cnnserve.serving.batcher import Batcher
 from cnnserve.serving.chunks import ChunkedDecoder, Upload
 from cnnserve.serving.ledger import Ledger
 from cnnserve.serving.metrics import ModelMeters
+from cnnserve.serving.row_trial import keeps_rows_apart
 from cnnserve.serving.triton_config import TritonConfig
 
 T = TypeVar("T")
@@ -49,6 +51,7 @@ class ServedModel:
         self.name, self.version = name, version
         self.network, self.triton, self.limits = network, triton, limits
         self.signature = triton.signature(network)
+        self._tensors_share_batches = self.signature.is_batched and keeps_rows_apart(network)
         self.meters = ModelMeters(ledger, name, version, network)
         self.explaining = asyncio.Lock()  # one request at a time, since each takes the network for a second
         self._quick_limits = Limits(*map(min, astuple(QUICK), astuple(limits)))
@@ -95,15 +98,10 @@ class ServedModel:
     async def infer(self, tensor: NDArray[Any], counted: bool = True) -> Tensors:
         """The graph's outputs for a caller's own tensor. Where the card gives them a meaning, they can be counted."""
         if self.network.card is None:
-            outputs = await self._infer_without_card(tensor)
-            if not all(np.isfinite(output).all() for output in outputs):
-                raise BadInputError(OVERFLOW)
-            return outputs
-        shares = await self._in_batches(tensor, self._normalized_queue)
-        if any(scores.overflowed is not None and scores.overflowed[rows].any() for scores, rows in shares):
-            raise BadInputError(OVERFLOW)
-        for scores, rows in shares if counted else ():
-            self.meters.count_predictions(scores.ranked(1), range(rows.start, rows.stop))
+            return await self._infer_without_card(tensor)
+        shares = await self._run_tensor(tensor, self._normalized_queue)
+        if counted:
+            self._count_finite_rows(tensor, shares)
         return [_joined([scores.logits[rows] for scores, rows in shares])]
 
     def on_thread(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:
@@ -141,15 +139,37 @@ class ServedModel:
                 decoding.cancel()
 
     async def _infer_without_card(self, tensor: NDArray[Any]) -> Tensors:
-        if self.network.can_batch:
-            shares = await self._in_batches(tensor, self._cardless_queue)
-            pieces = [[output[rows] for output in outputs] for outputs, rows in shares]
-            return [_joined(list(of_one_output)) for of_one_output in zip(*pieces, strict=True)]
+        shares = await self._run_tensor(tensor, self._cardless_queue)
+        if not self._tensors_share_batches:
+            return shares[0][0]
+        pieces = [[output[rows] for output in outputs] for outputs, rows in shares]
+        return [_joined(list(of_one_output)) for of_one_output in zip(*pieces, strict=True)]
+
+    async def _run_tensor(self, tensor: NDArray[Any], queue: Batcher[T]) -> list[tuple[T, slice]]:
+        """Only the graph knows which values and free sizes it can take."""
         try:
-            outputs, _ = await self._cardless_queue.submit(tensor)
-        except Exception as error:  # with free dimensions, only the graph knows which shapes it can take
+            if self._tensors_share_batches:
+                return await self._in_batches(tensor, queue)
+            output, _ = await queue.submit(tensor, alone=True)
+            return [(output, slice(0, len(tensor)))]
+        except Exception as error:
+            if self.network.can_batch:  # if zeros fail too, the engine is at fault and not the caller
+                await queue.submit(np.zeros_like(tensor[:1]))
             raise BadInputError(f"the model cannot take this tensor: {first_line(error)}") from error
-        return outputs
+
+    def _count_finite_rows(self, tensor: NDArray[Any], shares: list[tuple[Scores, slice]]) -> None:
+        """A row with NaN or infinity, going in or coming out, is no prediction."""
+        finite = np.isfinite(tensor)
+        all_finite, first = np.count_nonzero(finite) == finite.size, 0
+        for scores, rows in shares:
+            counted: Iterable[int] = range(rows.start, rows.stop)
+            last = first + rows.stop - rows.start
+            if not all_finite or scores.overflowed is not None:
+                went_in = finite[first:last].reshape(last - first, -1).all(axis=1)
+                came_out = np.isfinite(scores.logits[rows]).all(axis=1)
+                counted = compress(counted, went_in & came_out)
+            self.meters.count_predictions(scores.ranked(1), counted)
+            first = last
 
     async def _score(self, rows: Rows, queue: Batcher[Scores]) -> Scores:
         return Scores.joined([scores[own_rows] for scores, own_rows in await self._in_batches(rows, queue)])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cnnserve.answers.answer import Answer
 from cnnserve.engine.session import Tensors
-from cnnserve.errors import BadInputError, BadRequestError
+from cnnserve.errors import BadRequestError
 from cnnserve.http.replies import Reply
 from cnnserve.http.request import Request
 from cnnserve.http.uploads import NamelessFiles, are_few, classify
@@ -43,7 +43,7 @@ async def infer(request: Request) -> Reply:
         outputs = _logits(model, answers) if are_few(answers) else await model.on_thread(_logits, model, answers)
     else:
         outputs = await model.infer(contents)
-        if request.shadow:
+        if request.shadow and np.isfinite(contents).all() and np.isfinite(outputs[0]).all():
             request.shadow.follow_tensor(contents, model.network, outputs[0])
     return _respond(model, asked, outputs)
 
@@ -100,9 +100,6 @@ def _check_tensor(signature: Signature, tensor: NDArray[Any]) -> None:
         raise BadRequestError(f"the model takes the shape {list(shape)}, not {list(tensor.shape)}")
     if 0 < signature.max_batch_size < len(tensor):
         raise BadRequestError(f"the model's max_batch_size is {signature.max_batch_size}, but {len(tensor)} were sent")
-    finite = np.isfinite(tensor)
-    if np.count_nonzero(finite) < finite.size:
-        raise BadInputError(f"value {int(finite.argmin())} of the input is NaN or infinite")
 
 
 def _logits(model: ServedModel, answers: list[Answer]) -> Tensors:

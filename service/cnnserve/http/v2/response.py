@@ -22,10 +22,12 @@ class OutputTensor:
 
 def classification(scores: NDArray[Any], count: int, labels: Sequence[str]) -> NDArray[np.object_]:
     """`value:index:label` for the highest raw scores of each row."""
-    indices = np.argsort(-scores.astype(np.float64), axis=-1, kind="stable")[..., :count]
+    is_float = scores.dtype.kind == "f"
+    reversed_order, spelling = (-scores, "f") if is_float else (~scores, "d")  # `~` cannot overflow or round
+    indices = np.argsort(reversed_order, axis=-1, kind="stable")[..., :count]
     values = np.take_along_axis(scores, indices, -1)
     texts = [
-        f"{value:f}:{index}:{labels[index]}" if index < len(labels) else f"{value:f}:{index}"
+        f"{value:{spelling}}:{index}:{labels[index]}" if index < len(labels) else f"{value:{spelling}}:{index}"
         for value, index in zip(values.ravel().tolist(), indices.ravel().tolist(), strict=True)
     ]
     return np.array(texts, object).reshape(indices.shape)
@@ -43,6 +45,7 @@ def write_response(head: dict[str, Any], outputs: list[OutputTensor]) -> Reply:
         else:
             entry["data"] = flat.tolist() if is_text else flat
         described.append(entry)
+    # JSON has no NaN or infinity, so each is written as null.
     header = orjson.dumps(head | {"outputs": described}, option=orjson.OPT_SERIALIZE_NUMPY)
     if not blobs:
         return Reply(header)

@@ -1,7 +1,7 @@
 """An input tensor's contents, from JSON or binary: an array of numbers, or files."""
 
 import math
-import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from cnnserve.errors import BadInputError, BadRequestError
 from cnnserve.http.v2.binary import ELEMENT_LENGTH
 from cnnserve.http.v2.request import InputTensor
-from cnnserve.inputs.formats import BINARY_FORMATS, format_of
+from cnnserve.inputs.formats import is_base64_file
 from cnnserve.inputs.json_values import from_base64, number_array, parse_json
 from cnnserve.limits import Limits, require_within
 from cnnserve.serving.signature import DATATYPE_OF, DATATYPES
 
-_BASE64_START = re.compile(r"\s{0,9}(?:data:[^,]{0,99},)?((?:[\w+/-]{4}){2,15})", re.ASCII)
+_LARGEST_EXACT = 2**53 - 1  # of the whole numbers that a double holds
 
 
 def read_tensor(tensor: InputTensor, binary: memoryview, limits: Limits) -> NDArray[Any] | list[bytes]:
@@ -26,7 +26,7 @@ def read_tensor(tensor: InputTensor, binary: memoryview, limits: Limits) -> NDAr
     binary_size = tensor.parameters.binary_data_size if tensor.parameters else None
     if len(binary) != (binary_size or 0) or (binary_size is None and not tensor.data):
         raise BadRequestError(f"an input needs `data`, or a `binary_data_size` equal to the {len(binary)} bytes sent")
-    listed = None if binary_size is not None else parse_json(bytes(tensor.data), limits.max_samples)
+    listed = None if binary_size is not None else parse_json(_text_of_data(tensor), limits.max_samples)
     if binary_size is None and not isinstance(listed, simdjson.Array):
         raise BadRequestError("`data` must be a JSON array")
 
@@ -38,19 +38,44 @@ def read_tensor(tensor: InputTensor, binary: memoryview, limits: Limits) -> NDAr
             raise BadRequestError(f"the shape {tensor.shape} does not match the number of elements sent")
         return files
     dtype = DATATYPES[tensor.datatype]
-    flat = binary if listed is None else _cast(number_array(listed).ravel(), dtype)
+    flat = binary if listed is None else _numbers(listed, dtype)
     if flat.nbytes != count * dtype.itemsize:
         sent = flat.nbytes / dtype.itemsize
         raise BadRequestError(f"the shape {tensor.shape} needs {count} values, but {sent:g} were sent")
     return np.frombuffer(flat, dtype).reshape(tensor.shape)
 
 
-def _cast(values: NDArray[np.float64], dtype: np.dtype[Any]) -> NDArray[Any]:
-    with np.errstate(all="ignore"):
-        cast = values.astype(dtype)
-    if dtype.kind != "f" and not (cast == values).all():
-        raise BadInputError(f"value {int((cast != values).argmax())} does not fit {DATATYPE_OF[dtype]}")
+def _text_of_data(tensor: InputTensor) -> bytes:
+    text = bytes(tensor.data)
+    return text.replace(b"true", b"1").replace(b"false", b"0") if tensor.datatype == "BOOL" else text
+
+
+def _numbers(listed: simdjson.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind == "f":
+        values = number_array(listed).ravel()
+        try:
+            with np.errstate(over="raise"):
+                return values.astype(dtype)
+        except FloatingPointError:
+            raise _misfit(np.abs(values) > np.finfo(dtype).max, dtype) from None
+    values = _whole_numbers(listed, dtype)
+    cast = values.astype(dtype)
+    if (changed := cast != values).any():
+        raise _misfit(changed, dtype)
     return cast
+
+
+def _whole_numbers(listed: simdjson.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    with suppress(BadInputError):
+        return number_array(listed, "u" if dtype.kind == "u" else "i").ravel()
+    doubles = number_array(listed).ravel()  # some are out of range, or written as 1.0
+    if (inexact := (doubles != np.rint(doubles)) | (np.abs(doubles) > _LARGEST_EXACT)).any():
+        raise _misfit(inexact, dtype)
+    return doubles.astype(np.int64)
+
+
+def _misfit(marks: NDArray[np.bool_], dtype: np.dtype[Any]) -> BadInputError:
+    return BadInputError(f"value {int(marks.argmax())} does not fit {DATATYPE_OF[dtype]}")
 
 
 def _binary_elements(binary: memoryview, count: int) -> list[bytes]:
@@ -76,6 +101,5 @@ def _file_in(text: object) -> bytes:
     """UTF-8, as the protocol says. No binary file is valid UTF-8, so one in base64 is known by its first bytes."""
     if not isinstance(text, str):
         raise BadRequestError("a BYTES element must be a JSON string")
-    start = _BASE64_START.match(text)
-    is_base64 = start and format_of(from_base64(start[1])) in BINARY_FORMATS
-    return from_base64(text) if is_base64 else text.encode()
+    content = text.encode()
+    return from_base64(text) if is_base64_file(content) else content
