@@ -107,6 +107,15 @@ def test_a_number_that_its_type_cannot_hold_is_refused(graphs, datatype, value):
     assert (refused.status_code, refused.json()["error"]) == (422, f"value 1 does not fit {datatype}")
 
 
+@pytest.mark.parametrize("values", [[np.nan, -np.inf, np.inf], [3, np.nan, 1], [-np.inf, 2, -0.5]])
+def test_nan_and_infinity_are_read_from_json_as_tritons_clients_write_them(graphs, values):
+    row = np.array([values], np.float32)
+    with connect(graphs) as client:
+        result = client.infer("FP32", tensor(row, binary=False), request_id="NaN, Infinity")
+    np.testing.assert_array_equal(result.as_numpy("y"), row)
+    assert result.get_response()["id"] == "NaN, Infinity"
+
+
 @pytest.mark.parametrize("datatype", ["FP32", "FP16"])
 def test_nan_and_infinity_come_back_in_binary_and_are_null_in_json(graphs, datatype):
     row = np.array([[np.nan, -np.inf, 2]], triton_to_np_dtype(datatype))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cnnserve.errors import BadInputError, BadRequestError
 from cnnserve.http.v2.binary import ELEMENT_LENGTH
+from cnnserve.http.v2.non_finite import has_non_finite, read_with_non_finite
 from cnnserve.http.v2.request import InputTensor
 from cnnserve.inputs.formats import is_base64_file
 from cnnserve.inputs.json_values import from_base64, number_array, parse_json
@@ -26,43 +27,54 @@ def read_tensor(tensor: InputTensor, binary: memoryview, limits: Limits) -> NDAr
     binary_size = tensor.parameters.binary_data_size if tensor.parameters else None
     if len(binary) != (binary_size or 0) or (binary_size is None and not tensor.data):
         raise BadRequestError(f"an input needs `data`, or a `binary_data_size` equal to the {len(binary)} bytes sent")
-    listed = None if binary_size is not None else parse_json(_text_of_data(tensor), limits.max_samples)
-    if binary_size is None and not isinstance(listed, simdjson.Array):
-        raise BadRequestError("`data` must be a JSON array")
 
     count = math.prod(tensor.shape)
     if tensor.datatype == "BYTES":
         require_within(count, limits.max_items, "items", "max_items")
-        files = _binary_elements(binary, count) if listed is None else _text_elements(listed, count)
+        files = (
+            _text_elements(bytes(tensor.data), count, limits)
+            if binary_size is None
+            else _binary_elements(binary, count)
+        )
         if len(files) != count:
             raise BadRequestError(f"the shape {tensor.shape} does not match the number of elements sent")
         return files
     dtype = DATATYPES[tensor.datatype]
-    flat = binary if listed is None else _numbers(listed, dtype)
+    flat = _numbers(bytes(tensor.data), dtype, limits) if binary_size is None else binary
     if flat.nbytes != count * dtype.itemsize:
         sent = flat.nbytes / dtype.itemsize
         raise BadRequestError(f"the shape {tensor.shape} needs {count} values, but {sent:g} were sent")
     return np.frombuffer(flat, dtype).reshape(tensor.shape)
 
 
-def _text_of_data(tensor: InputTensor) -> bytes:
-    text = bytes(tensor.data)
-    return text.replace(b"true", b"1").replace(b"false", b"0") if tensor.datatype == "BOOL" else text
+def _listed(text: bytes, limits: Limits) -> simdjson.Array:
+    listed = parse_json(text, limits.max_samples)
+    if not isinstance(listed, simdjson.Array):
+        raise BadRequestError("`data` must be a JSON array")
+    return listed
 
 
-def _numbers(listed: simdjson.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+def _numbers(text: bytes, dtype: np.dtype[Any], limits: Limits) -> NDArray[Any]:
     if dtype.kind == "f":
-        values = number_array(listed).ravel()
-        try:
-            with np.errstate(over="raise"):
-                return values.astype(dtype)
-        except FloatingPointError:
-            raise _misfit(np.abs(values) > np.finfo(dtype).max, dtype) from None
-    values = _whole_numbers(listed, dtype)
+        if has_non_finite(text):
+            return read_with_non_finite(text, lambda valid: _floats(_listed(valid, limits), dtype))
+        return _floats(_listed(text, limits), dtype)
+    if dtype.kind == "b":
+        text = text.replace(b"true", b"1").replace(b"false", b"0")
+    values = _whole_numbers(_listed(text, limits), dtype)
     cast = values.astype(dtype)
     if (changed := cast != values).any():
         raise _misfit(changed, dtype)
     return cast
+
+
+def _floats(listed: simdjson.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    values = number_array(listed).ravel()
+    try:
+        with np.errstate(over="raise"):
+            return values.astype(dtype)
+    except FloatingPointError:
+        raise _misfit(np.abs(values) > np.finfo(dtype).max, dtype) from None
 
 
 def _whole_numbers(listed: simdjson.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -90,7 +102,8 @@ def _binary_elements(binary: memoryview, count: int) -> list[bytes]:
     return elements
 
 
-def _text_elements(listed: simdjson.Array, count: int) -> list[bytes]:
+def _text_elements(data: bytes, count: int, limits: Limits) -> list[bytes]:
+    listed = _listed(data, limits)
     if len(listed) > count:
         return []
     texts = [each[0] if isinstance(each, simdjson.Array) and len(each) == 1 else each for each in listed]
