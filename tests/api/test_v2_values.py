@@ -10,8 +10,9 @@ from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
 from tests.api.test_v2 import MNIST, SEVEN, connect, tensor
 from tests.support.models import graph_of, put
-from tests.support.server import Server
+from tests.support.server import Server, eventually
 
+SHADOWED = "shadow_predictions_total"
 TABLE = np.arange(20, dtype=np.float32).reshape(10, 2)
 ECHOED = {"INT64": TensorProto.INT64, "UINT64": TensorProto.UINT64, "INT8": TensorProto.INT8}
 ECHOED |= {"BOOL": TensorProto.BOOL, "FP32": TensorProto.FLOAT, "FP16": TensorProto.FLOAT16}
@@ -143,3 +144,16 @@ def test_random_bytes_touch_neither_other_rows_nor_the_drift_figures(server):
     assert [logits.shape for logits in outcomes[1::3]] == [(1, 10)] * 6
     assert (predictions, confidences) == (12, 12) and batches < len(outcomes)
     assert np.isfinite(server.metric("confidence_sum", model="mnist"))
+
+
+def test_a_shadow_is_compared_on_finite_values_only(tmp_path):
+    for version, operation in (("1", "Identity"), ("2", "Sqrt")):
+        source, output = ((name, TensorProto.FLOAT, ["n", 3]) for name in ("input", "y"))
+        graph = graph_of([helper.make_node(operation, ["input"], ["y"])], [source], [output], {})
+        put(tmp_path / "FP32" / version / "model.onnx", graph.SerializeToString())
+    put(tmp_path / "FP32/traffic.toml", b"candidate = 2\nshadow = true")
+    with Server(tmp_path) as server, connect(server) as client:
+        for values in ([np.nan, 1, 2], [-1, -2, -3], [1, 2, 3]):
+            client.infer("FP32", tensor(np.array([values], np.float32)))
+        eventually(lambda: server.metric(SHADOWED) >= 2)
+        assert [server.metric(SHADOWED, outcome=each) for each in ("agreed", "failed", "disagreed")] == [1, 1, 0]

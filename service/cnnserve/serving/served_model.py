@@ -12,7 +12,7 @@ from typing import Any, TypeVar, TypeVarTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.answers.answer import Answer
+from cnnserve.answers.answer import OVERFLOW, Answer
 from cnnserve.answers.scores import Scores
 from cnnserve.classifier import Classifier
 from cnnserve.engine.network import Network
@@ -96,13 +96,17 @@ class ServedModel:
         return await self.on_thread(study.conclude, trials)
 
     async def infer(self, tensor: NDArray[Any], counted: bool = True) -> Tensors:
-        """The graph's outputs for a caller's own tensor. Where the card gives them a meaning, they can be counted."""
+        """The graph's outputs for a caller's own tensor. A shadow's are compared, not counted, so must be finite."""
         if self.network.card is None:
-            return await self._infer_without_card(tensor)
-        shares = await self._run_tensor(tensor, self._normalized_queue)
-        if counted:
-            self._count_finite_rows(tensor, shares)
-        return [_joined([scores.logits[rows] for scores, rows in shares])]
+            outputs = await self._infer_without_card(tensor)
+        else:
+            shares = await self._run_tensor(tensor, self._normalized_queue)
+            if counted:
+                self._count_finite_rows(tensor, shares)
+            outputs = [_joined([scores.logits[rows] for scores, rows in shares])]
+        if not counted and not np.isfinite(outputs[0]).all():
+            raise BadInputError(OVERFLOW)
+        return outputs
 
     def on_thread(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._decoders, work, *arguments)
