@@ -49,7 +49,7 @@ def test_it_serves_counts_and_keeps_house(tmp_path, app, prefix):
             assert client.get(page).status_code == 200
         assert f"'{prefix}/openapi.json'" in client.get("/docs").text
         if prefix:
-            assert "requests_total{" not in httpx.get(f"http://127.0.0.1:{port}/other/metrics").text
+            assert 'code="200"' not in httpx.get(f"http://127.0.0.1:{port}/other/metrics").text
             assert httpx.get(f"http://127.0.0.1:{port}/other/v1/models").status_code == 401
 
         put(tmp_path / "models/m.onnx", model_bytes(1))
