@@ -8,12 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from onnx import helper
 from PIL import ExifTags, Image
 
 import cnnserve
+from cnnserve.card import Provenance
+from cnnserve_training.exporting.model_file import first_card, with_card
 from tests.api.test_predict import LOUD, QUIET, printed
 from tests.support.handwriting import encoded
-from tests.support.models import model_bytes, put
+from tests.support.models import favouring, model_bytes, put, signal_spec
 from tests.support.server import DIGIT, ECG, ROOT, SIGNAL
 
 MNIST, AMPLITUDE, CIFAR = (cnnserve.load(name) for name in ("mnist", "amplitude", "cifar10"))
@@ -215,3 +218,14 @@ print(os.environ.get("ORT_DISABLE_TELEMETRY"))
 
 def test_telemetry_is_off_while_onnx_runtime_loads():
     assert subprocess.check_output([sys.executable, "-c", TELEMETRY], text=True) == "off\nNone\n"
+
+
+def test_a_graph_that_mixes_rows_answers_each_input_as_it_would_alone(tmp_path):
+    graph, steps = favouring(0, shape=(1, 64)), ["levels", "scale", "zero"]
+    graph.graph.node[0].input[0] = "rounded"
+    graph.graph.node.insert(0, helper.make_node("DequantizeLinear", steps, ["rounded"]))
+    graph.graph.node.insert(0, helper.make_node("DynamicQuantizeLinear", ["input"], steps))
+    card = first_card(graph, "", ["a", "b"], signal_spec(), Provenance(source="test"), [])
+    model = cnnserve.load(put(tmp_path / "m.onnx", with_card(graph, card)))
+    faint, loud = np.full(64, 90.0), np.full(64, 1e6)
+    assert model.probabilities([faint, loud])[0].tolist() == model.probabilities([faint])[0].tolist()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cnnserve.card import Card, Floats, reference_inputs
 from cnnserve.engine.devices import Placement
 from cnnserve.engine.onnx_file import OnnxFile
+from cnnserve.engine.row_trial import keeps_rows_apart
 from cnnserve.engine.session import Session, Tensors
 from cnnserve.errors import BadModelError, NoCardError, first_line
 
@@ -44,6 +45,8 @@ class Network:
             raise
         except Exception as error:
             raise BadModelError(f"it fails on a trial input: {first_line(error)}") from error
+        if self.card and self.card.provenance.recipe is None:  # an imported graph could be anything
+            self.can_batch = keeps_rows_apart(self)
         self.is_quick = self.can_batch and placement.device == "cpu" and self.row_seconds < _QUICK_SECONDS
         self.batch_rows = self._largest_batch()
 

@@ -16,6 +16,7 @@ from cnnserve.answers.answer import OVERFLOW, Answer
 from cnnserve.answers.scores import Scores
 from cnnserve.classifier import Classifier
 from cnnserve.engine.network import Network
+from cnnserve.engine.row_trial import keeps_rows_apart
 from cnnserve.engine.session import Tensors
 from cnnserve.errors import BadInputError, TooLargeError, first_line
 from cnnserve.explain.explanation import Explanation
@@ -26,7 +27,6 @@ from cnnserve.serving.batcher import Batcher
 from cnnserve.serving.chunks import ChunkedDecoder, Upload
 from cnnserve.serving.ledger import Ledger
 from cnnserve.serving.metrics import ModelMeters
-from cnnserve.serving.row_trial import keeps_rows_apart
 from cnnserve.serving.triton_config import TritonConfig
 
 T = TypeVar("T")

@@ -1,13 +1,16 @@
-"""Whether different callers' tensors can go through a graph together."""
+"""Whether different callers' rows can go through a graph together."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cnnserve.engine.network import Network
+if TYPE_CHECKING:
+    from cnnserve.engine.network import Network
 
 _TOLERANCE = 1e-3  # of an output's largest value
 
 
-def keeps_rows_apart(network: Network) -> bool:
+def keeps_rows_apart(network: "Network") -> bool:
     """Some graphs do not: dynamic quantization, for one, scales every row by the largest value in the batch."""
     if not network.can_batch:
         return False
