@@ -15,14 +15,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contenders import Request, as_binary_tensor, post
+from benchmarks.contenders import WORK, Request, as_binary_tensor, post
 from benchmarks.interfaces import multipart
 from benchmarks.load import closed_loop, fixed_rate
 from benchmarks.processes import LOAD_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos, signals
 from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
-from tests.support.server import peak_megabytes
+from cnnserve.settings import BUNDLED_MODELS
+from tests.support import large_inputs as large
+from tests.support.server import DIGIT, peak_megabytes
 
 
 @contextmanager
@@ -67,12 +69,37 @@ def overload(data: Path, models: Path) -> None:
             print(
                 f"ten times a capacity of {capacity:.0f} a second: {dict(statuses)}, {useful / capacity:.0%} of it kept"
             )
-        large = post("resnet18", phone_photo(cases[0][0].body).ljust(60_000_000, b"\0"))
+        upload = post("resnet18", phone_photo(cases[0][0].body).ljust(60_000_000, b"\0"))
         with probing(server, others), ThreadPoolExecutor(50) as pool:
             print(
                 "50 uploads of 60 MB at once:",
-                dict(Counter(pool.map(lambda _: send(server.connect(), large)[0], range(50)))),
+                dict(Counter(pool.map(lambda _: send(server.connect(), upload)[0], range(50)))),
             )
+
+
+def memory(cap: int | None) -> None:
+    """Inputs at the limits, each kind alone and then all together, on the bundled models."""
+    loads = {
+        "six PNGs of 99.8 MP, and two CSVs with a line of 19.8 million cells": [
+            *(large.Call(model, large.png(9990)) for model in ("mnist", "fashion-mnist", "cifar10") * 2),
+            *[large.Call("amplitude", large.ragged_csv(19_800_000), gzipped=True)] * 2,
+        ],
+        "32 FLACs of 20 million samples": [large.Call("amplitude", large.flac(20_000_000))] * 32,
+        "20 explanations of such a PNG, each abandoned": [large.Call("cifar10", large.png(9990), "explain", stays=0.1)]
+        * 20,
+        "4 JSON lists of 19 million numbers": [large.Call("amplitude", large.json_list(19_000_000))] * 4,
+        "12 answers of 100,000 windows, never read": [
+            large.Call("amplitude", large.flac(102_047), "predict?hop=1", stays=10)
+        ]
+        * 12,
+    }
+    loads["all of these at once"] = [call for calls in loads.values() for call in calls]
+    others = {"/health/live": Request("/health/live", b""), "a digit": post("mnist", DIGIT)}
+    for name, calls in loads.items():
+        with start_cnnserve(BUNDLED_MODELS, *(["--max-memory-bytes", str(cap)] if cap else [])) as server:
+            server.first_answer(others["a digit"])
+            with probing(server, others):
+                print(f"{name}: {dict(large.all_at_once(server.port, calls))}")
 
 
 def soak(data: Path, models: Path, requests: int, reloads: int) -> None:
@@ -106,8 +133,13 @@ def soak(data: Path, models: Path, requests: int, reloads: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--only", choices=("overload", "soak"))
+    parser.add_argument("--only", choices=("overload", "soak", "memory"))
+    parser.add_argument("--cap", type=int, help="max_memory_bytes, for --only memory")
     options = parser.parse_args()
+    WORK.mkdir(exist_ok=True)
+    if options.only == "memory":
+        os.sched_setaffinity(0, {LOAD_CPU})
+        return memory(options.cap)
     data = options.data.resolve()
     files = {name: model_file(name, data) for name in ("lenet5", "amplitude", "resnet18")}
     os.sched_setaffinity(0, {LOAD_CPU})

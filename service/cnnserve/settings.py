@@ -42,7 +42,10 @@ class AppSettings:
     max_windows: int = _option(DEFAULT_LIMITS.max_windows, "most windows or beats in a request", 1)
     max_requests: int = _option(256, "most requests in flight for each model, in each worker", 1)
     max_bytes_in_flight: int = _option(256 * 2**20, "most bytes of large bodies held by each worker", 1)
-    upload_seconds: int = _option(30, "how long an upload may stall", 1)
+    max_memory_bytes: int | None = _option(
+        None, "memory for each worker (default: its share of the cgroup's, with up to 1.5 GiB for requests)", 1
+    )
+    upload_seconds: int = _option(30, "how long an upload, or the reading of an answer, may stall", 1)
     poll_seconds: float = _option(1.0, "how often to look for changed models", 0.01)
     settle_seconds: float = _option(8.0, "how long to wait for the rest when only some of a model's files change", 0)
 

@@ -1,16 +1,20 @@
 """One input's part of a batch's scores, in each form that an interface gives it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from cnnserve.answers.result import Fields, Result
+from cnnserve.answers.result import WINDOWS_IN_STEP, Fields, Result, listed_json
 from cnnserve.answers.scores import DIGITS, Doubles, Ranking, Scores
 from cnnserve.errors import BadInputError, about
 from cnnserve.inputs.prepared import Prepared, Spans
 
 OVERFLOW = "the input's values are so large that the model overflows: check their unit"
+_MOST_SCORES_RANKED_TOGETHER = 2**17
+_MOST_QUICK_ENTRIES = 400
 
 
 class Answer:
@@ -22,19 +26,22 @@ class Answer:
             raise about(prepared.name, BadInputError(OVERFLOW))
         self.prepared = prepared
         # A lone row stays in its batch, whose ranking is made once for all. A long signal takes its own rows out.
-        self.scores, self.row = (scores[first_row : first_row + count], 0) if prepared.spans else (scores, first_row)
+        if prepared.spans or scores.logits.size > _MOST_SCORES_RANKED_TOGETHER:
+            scores, first_row = scores[first_row : first_row + count], 0
+        self.scores, self.row = scores, first_row
 
     def result(self) -> Result:
-        prepared = self.prepared
-        if prepared.spans:
-            fields = self._summary(self.scores.by_input([0]).ranked(prepared.top_k))
-        else:
-            fields = self._summary(self.scores.ranked(prepared.top_k))
-        if prepared.sample_rate:
-            fields["sample_rate"] = prepared.sample_rate
-        if prepared.spans:
-            fields["windows"] = self._windows(prepared.spans)
+        fields = self._overall()
+        if spans := self.prepared.spans:
+            fields["windows"] = [window for step in self._windows_in_steps(spans) for window in step]
         return Result(fields)
+
+    def to_json(self) -> orjson.Fragment:
+        """The result as text, without all its windows ever being Python objects at once."""
+        fields = self._overall()
+        if spans := self.prepared.spans:
+            fields["windows"] = [listed_json(step) for step in self._windows_in_steps(spans)]
+        return orjson.Fragment(orjson.dumps(fields))
 
     def probabilities(self) -> Doubles:
         """Of every class, in the card's order."""
@@ -51,6 +58,16 @@ class Answer:
         logarithms = np.log(self.probabilities().clip(min=1e-30))
         return np.asarray(logarithms * self.scores.card.calibration.temperature, np.float32)
 
+    def _overall(self) -> Fields:
+        prepared = self.prepared
+        if prepared.spans:
+            fields = self._summary(self.scores.by_input([0]).ranked(prepared.top_k))
+        else:
+            fields = self._summary(self.scores.ranked(prepared.top_k))
+        if prepared.sample_rate:
+            fields["sample_rate"] = prepared.sample_rate
+        return fields
+
     def _summary(self, ranking: Ranking) -> Fields:
         labels, probabilities = self.scores.card.labels, ranking.probabilities[self.row]
         top = [
@@ -59,14 +76,26 @@ class Answer:
         ]
         return {**top[0], "uncertain": ranking.uncertain[self.row], "top": top}
 
-    def _windows(self, spans: Spans) -> list[Fields]:
-        labels, by_row = self.scores.card.labels, self.scores.by_row().probabilities
-        columns = spans.starts, spans.ends, by_row.argmax(axis=1), by_row.max(axis=1).round(DIGITS)
+    def _windows_in_steps(self, spans: Spans) -> Iterator[list[Fields]]:
+        for start in range(0, len(self.scores), WINDOWS_IN_STEP):
+            yield self._windows(spans, slice(start, start + WINDOWS_IN_STEP))
+
+    def _windows(self, spans: Spans, rows: slice) -> list[Fields]:
+        labels, by_row = self.scores.card.labels, self.scores.by_row().probabilities[rows]
+        columns = spans.starts[rows], spans.ends[rows], by_row.argmax(axis=1), by_row.max(axis=1).round(DIGITS)
         windows = [
             {"start": start, "end": end, "label": labels[index], "index": index, "probability": probability}
             for start, end, index, probability in zip(*(column.tolist() for column in columns), strict=True)
         ]
         if spans.peaks is not None:
-            for window, peak in zip(windows, spans.peaks.tolist(), strict=True):
+            for window, peak in zip(windows, spans.peaks[rows].tolist(), strict=True):
                 window["peak"] = peak
         return windows
+
+
+def are_few(answers: list[Answer]) -> bool:
+    """Whether they can be written out within about a millisecond."""
+    entries = 0
+    for answer in answers:
+        entries += len(answer.prepared.rows) + answer.prepared.top_k
+    return entries <= _MOST_QUICK_ENTRIES

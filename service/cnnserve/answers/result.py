@@ -7,6 +7,13 @@ import orjson
 
 Fields = dict[str, Any]
 
+WINDOWS_IN_STEP = 2048  # all of a day's at once would hold the interpreter lock for a tenth of a second
+
+
+def listed_json(entries: object) -> orjson.Fragment:
+    """Stands, within a list, for all the entries of a list or an array."""
+    return orjson.Fragment(orjson.dumps(entries, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
+
 
 @dataclass(frozen=True, slots=True)
 class Prediction:

@@ -40,6 +40,9 @@ class Verdicts:
     probabilities: Doubles
     uncertain: Marks
 
+    def __getitem__(self, rows: slice) -> "Verdicts":
+        return Verdicts(self.probabilities[rows], self.uncertain[rows])
+
     def ranked(self, top_k: int) -> Ranking:
         falling = -self.probabilities
         indices = falling.argsort(axis=1, kind="stable")[:, :top_k]

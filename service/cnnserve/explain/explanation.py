@@ -1,9 +1,10 @@
 """A result, with the reasons for it."""
 
 import numpy as np
+import orjson
 from PIL import Image
 
-from cnnserve.answers.result import Fields, Prediction, Result
+from cnnserve.answers.result import WINDOWS_IN_STEP, Fields, Prediction, Result, listed_json
 from cnnserve.card import Floats
 from cnnserve.explain.feature_maps import LayerMaps
 from cnnserve.explain.picture import Viewable, data_url, explanation_png, feature_strip
@@ -29,6 +30,17 @@ class Explanation(Result):
         return int(self.fields["window"])
 
     def to_dict(self) -> Fields:
+        return super().to_dict() | self._reasons()
+
+    def to_json(self) -> orjson.Fragment:
+        """The same as text, written in steps so that the interpreter lock is never held for long."""
+        fields = self.fields | self._reasons()
+        if windows := fields.get("windows"):
+            steps = (windows[start : start + WINDOWS_IN_STEP] for start in range(0, len(windows), WINDOWS_IN_STEP))
+            fields["windows"] = [listed_json(step) for step in steps]
+        return orjson.Fragment(orjson.dumps(fields))
+
+    def _reasons(self) -> Fields:
         layers = [
             {
                 "layer": layer.name,
@@ -38,7 +50,7 @@ class Explanation(Result):
             }
             for layer in self.feature_maps
         ]
-        return super().to_dict() | {
+        return {
             "heat": self.heat.astype(np.float64).round(3).tolist(),
             "input": data_url(self.input) if isinstance(self.input, Image.Image) else self.input.tolist(),
             "feature_maps": layers,

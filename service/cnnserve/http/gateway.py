@@ -22,10 +22,12 @@ from cnnserve.http.replies import error_reply
 from cnnserve.http.request import Request
 from cnnserve.http.v2.infer import infer
 from cnnserve.logs import log
+from cnnserve.serving.budget import Claim
 from cnnserve.serving.service import Service
 
 _HANDLERS = {"predict": v1.predict, "explain": v1.explain, "infer": infer}
 _REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")  # with what base64 needs
+_PIECE_BYTES = 2**16
 _CLOSE = b"connection", b"close"
 
 
@@ -45,6 +47,7 @@ class Gateway:
             request_id = b"%s-%d" % (self._id_prefix, next(self._numbers))
 
         request, target, found_model = Request(headers, receive, self._service), target_of(path), ""
+        large_answer = 0
         try:
             if self._settings.api_key:
                 require_api_key(self._settings, path, headers)
@@ -57,6 +60,7 @@ class Gateway:
             request.model, request.shadow = self._service.registry.route(target.model, version).choose(version)
             found_model = target.model
             reply = await _HANDLERS[target.action](request)
+            large_answer = len(reply.body) if len(reply.body) > _PIECE_BYTES else 0
         except CnnserveError as error:
             reply = error_reply(error)
             # An error from a thread forms a cycle with the frames that hold the body, and collections are rare.
@@ -69,7 +73,7 @@ class Gateway:
             log("internal error", logging.ERROR, traceback=True, request_id=request_id.decode())
             reply = error_reply(CnnserveError(f"a bug in cnnserve: its log has more under {request_id.decode()}"))
         finally:
-            request.close()
+            request.close(large_answer)
 
         if target:
             self._service.meters.count_request(found_model, reply.status, perf_counter() - started)
@@ -82,8 +86,12 @@ class Gateway:
             reply_headers += reply.headers
         if reply.code and _may_withhold_body(scope) and _CLOSE not in reply_headers:
             reply_headers.append(_CLOSE)
-        await send({"type": "http.response.start", "status": reply.status, "headers": reply_headers})
-        await send({"type": "http.response.body", "body": reply.body})
+        start = {"type": "http.response.start", "status": reply.status, "headers": reply_headers}
+        if large_answer:
+            await _send_in_pieces(send, start, reply.body, request.claim)
+        else:
+            await send(start)
+            await send({"type": "http.response.body", "body": reply.body})
         if reply.code or self._settings.access_log:
             self._log(scope, request_id, started, reply.status, reply.code)
 
@@ -102,6 +110,18 @@ class Gateway:
             seconds = round(perf_counter() - started, 6)
             where = {"method": scope["method"], "path": scope["path"][:200]}
             log("request", request_id=request_id.decode(), **where, status=status, code=code, seconds=seconds)
+
+
+async def _send_in_pieces(send: Send, start: Message, body: bytes, claim: Claim) -> None:
+    """As fast as the caller reads. Until then the answer counts against the budget."""
+    try:
+        await send(start)
+        for offset in range(0, len(body), _PIECE_BYTES):
+            end = offset + _PIECE_BYTES
+            await send({"type": "http.response.body", "body": body[offset:end], "more_body": end < len(body)})
+            await asyncio.sleep(0)  # the piece reaches the socket, and a full socket makes the next `send` wait
+    finally:
+        claim.hold_only(0)
 
 
 def _may_withhold_body(scope: Scope) -> bool:

@@ -2,6 +2,7 @@
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 
+from cnnserve.effort import reserve
 from cnnserve.errors import BadRequestError, first_line
 from cnnserve.inputs.options import OPTION_NAMES
 from cnnserve.limits import require_within
@@ -18,6 +19,7 @@ class _Parser(PushMultipartParser):  # type: ignore[misc]
 
 def read_multipart(body: bytes, content_type: bytes, most_items: int) -> tuple[list[tuple[str, bytes]], dict[str, str]]:
     """The files with their names, and the other fields."""
+    reserve(len(body))  # the parts are copies
     files, fields = [], []
     for part, pieces in _parts(body, content_type, most_items):
         content = b"".join(pieces)

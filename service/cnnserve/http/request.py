@@ -1,6 +1,7 @@
 """One inference request, from its headers to its body, and the ways in which it can be cut short."""
 
 import asyncio
+import io
 from collections.abc import AsyncIterator
 from time import monotonic
 from typing import Any
@@ -11,25 +12,27 @@ from cnnserve.errors import CallerLeftError, CnnserveError
 from cnnserve.http.compression import inflated
 from cnnserve.http.query import Query
 from cnnserve.limits import require_within
+from cnnserve.serving.budget import Claim
 from cnnserve.serving.served_model import ServedModel
 from cnnserve.serving.service import Service
 from cnnserve.serving.shadow import Shadow
 
 _SMALL_BODY = 2**17  # bodies up to this are bounded by their count alone, so large uploads cannot shut them out
 _SLOWEST_UPLOAD = 8 * 1024  # bytes a second
-_MOST_JOINED_ON_LOOP = 2**23  # a few milliseconds of copying
 
 
 class Request:
     __slots__ = (
         "_admission",
         "_admitted",
+        "_claim",
         "_held_bytes",
         "_receive",
         "_settings",
         "_task",
         "_watcher",
         "aborted",
+        "budget",
         "headers",
         "model",
         "query",
@@ -46,6 +49,15 @@ class Request:
         self._watcher: asyncio.Task[None] | None = None
         self._held_bytes, self._admitted = 0, False
         self.aborted: CnnserveError | None = None
+        self.budget = service.memory.budget
+        self._claim: Claim | None = None
+
+    @property
+    def claim(self) -> Claim:
+        """A small request never needs one."""
+        if self._claim is None:
+            self._claim = self.budget.claim()
+        return self._claim
 
     async def read_body(self) -> bytes:
         """Counts its bytes as they arrive, then takes a place among the model's requests."""
@@ -53,6 +65,7 @@ class Request:
         is_small = 0 <= claimed <= _SMALL_BODY and claimed <= self._settings.max_body_bytes
         if not is_small:  # refused before it is sent, if possible
             self._require_within_limit(claimed)
+            self.budget.require_possible(claimed)
             admission.require_room(self.model.name, max(claimed, 0))
         admission.upload_deadlines[self] = monotonic() + self._settings.upload_seconds
         try:
@@ -78,7 +91,10 @@ class Request:
             self.aborted = error
             self._task.cancel()
 
-    def close(self) -> None:
+    def close(self, answer_bytes: int = 0) -> None:
+        """From here on, it holds nothing but a large answer."""
+        if self._claim or answer_bytes:
+            self.claim.hold_only(answer_bytes)
         if self._held_bytes:
             self._admission.release_bytes(self._held_bytes)
         if self._admitted:
@@ -95,17 +111,16 @@ class Request:
         self.abort(CallerLeftError("the caller hung up"))
 
     async def _read_in_pieces(self, first: Message) -> bytes:
-        pieces, size = [], 0
+        body, size = io.BytesIO(), 0  # it grows in place, where joining pieces would take twice the memory
         async for piece in inflated(self._arriving(first), self.headers.get(b"content-encoding", b"")):
-            pieces.append(piece)
             size += len(piece)
             self._require_within_limit(size)
             if size > _SMALL_BODY:
                 self._admission.hold_bytes(self.model.name, size - self._held_bytes)
                 self._held_bytes = size
-        if size <= _MOST_JOINED_ON_LOOP:
-            return b"".join(pieces)
-        return await asyncio.to_thread(b"".join, pieces)  # a large join releases the interpreter lock
+            self.claim.hold(len(piece))
+            body.write(piece)
+        return body.getvalue()
 
     async def _arriving(self, message: Message) -> AsyncIterator[bytes]:
         deadlines, arrived = self._admission.upload_deadlines, 0

@@ -47,6 +47,7 @@ def main_router(service: Service) -> APIRouter:
     async def metrics() -> Response:
         """Prometheus metrics, summed over all workers."""
         service.meters.measure_process()
+        service.meters.show_budget(service.memory.budget)
         text = await asyncio.to_thread(exposition, service.team.ledgers)
         return Response(text, media_type=EXPOSITION_TYPE)
 

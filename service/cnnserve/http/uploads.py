@@ -11,8 +11,9 @@ from cnnserve.inputs.sources import Input
 from cnnserve.inputs.unpacking import unpack_file, unpack_files
 from cnnserve.limits import Limits
 from cnnserve.serving.chunks import Upload
+from cnnserve.serving.shadow import labels_of
 
-_MOST_ROWS_ANSWERED_ON_LOOP = 64
+MOST_UNCLAIMED_BYTES = 2**16  # requests up to this are bounded by their count alone
 
 
 @dataclass(slots=True)
@@ -57,15 +58,12 @@ async def classify(request: Request, upload: Upload) -> list[Answer]:
     prepared = model.prepare_if_quick(upload)
     if prepared is None or not model.network.is_quick:
         request.watch_caller()
-    answers = await model.classify(upload, prepared)
+    if prepared is None:
+        answers = await request.claim.run(model.classify, upload, None)
+    else:
+        if (size := upload.size + model.footprint.queued(prepared)) > MOST_UNCLAIMED_BYTES:
+            request.claim.hold(size)
+        answers = await model.classify(upload, prepared)
     if request.shadow:
-        request.shadow.follow_upload(upload, answers)
+        request.shadow.follow_upload(request.budget, upload, await labels_of(model, answers))
     return answers
-
-
-def are_few(answers: list[Answer]) -> bool:
-    """Whether they can be written out without holding up the event loop."""
-    rows = 0
-    for answer in answers:
-        rows += len(answer.prepared.rows)
-    return rows <= _MOST_ROWS_ANSWERED_ON_LOOP

@@ -1,31 +1,60 @@
 """JSON's numbers and base64. simdjson reads numbers straight into an array, with no Python object for each."""
 
 import re
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, TypeVarTuple
 
 import numpy as np
 import pybase64
 import simdjson
 from numpy.typing import NDArray
 
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError, BadRequestError, CnnserveError, first_line
+from cnnserve.inputs.apart import count_in_steps, in_own_process
 from cnnserve.limits import require_within
 
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
 MOST_KEYS = 64
+_SMALL_BYTES, _LONGEST_NUMBER = 2**17, 26
+_BYTES_PER_VALUE = 32  # 24 in simdjson's index and tape, and 8 in the array
+_MOST_MARKS_IN_PROCESS, _MOST_BYTES_IN_PROCESS = 2**20, 2**25  # simdjson holds the interpreter lock: about 30 ms
 _MOST_DEPTH = 8
 _MOST_COUNTED = 2**24 - 1  # simdjson gives this as the length of any longer list
 _NOT_FINITE = re.compile(rb"(?:NaN|Infinity)(?=[\],\s])")  # Python writes these, but JSON lacks them
 _FROM_BRACKET = re.compile(rb"[\[\]][^\[\]]*")
 
 
+def read_json(data: bytes, most_values: int, read: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Calls `read`, which parses `data`, with memory reserved for that and where it holds up no other thread."""
+    if len(data) <= _SMALL_BYTES:
+        reserve(_BYTES_PER_VALUE * len(data))
+        return read(*arguments)
+    commas = count_in_steps(data, b",")
+    _require_few(commas, most_values)
+    marks = commas + sum(count_in_steps(data, mark) for mark in (b"[", b"{", b":"))
+    # The parser copies the text. A long string is copied again, as it becomes a str, standard base64 and bytes.
+    in_long_strings = max(0, len(data) - _LONGEST_NUMBER * marks)
+    reserve(_BYTES_PER_VALUE * marks + 2 * len(data) + 3 * in_long_strings)
+    if marks > _MOST_MARKS_IN_PROCESS or len(data) > _MOST_BYTES_IN_PROCESS:
+        return in_own_process(read, *arguments)
+    return read(*arguments)
+
+
 def parse_json(data: bytes, most_values: int) -> Any:
     """A lazy document."""
     if len(data) > 2 * most_values:
-        require_within(data.count(b","), most_values + MOST_KEYS, "values", "max_samples")
+        _require_few(data.count(b","), most_values)
     try:
         return simdjson.Parser().parse(data)
     except (ValueError, RuntimeError) as error:
         raise not_json(data, error) from None
+
+
+def _require_few(commas: int, most_values: int) -> None:
+    require_within(commas, most_values + MOST_KEYS, "values", "max_samples")
 
 
 def not_json(data: bytes, complaint: Exception) -> CnnserveError:

@@ -14,6 +14,7 @@ from cnnserve.files import visible_files
 from cnnserve.inputs.formats import is_json
 from cnnserve.inputs.image.decoding import from_callers_image
 from cnnserve.inputs.json_document import read_document
+from cnnserve.inputs.json_values import read_json
 from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.signal.recordings import is_companion, is_recording
@@ -28,7 +29,8 @@ def unpack_file(kind: InputKind, content: bytes, options: Options, limits: Limit
     """A JSON document may hold several inputs, and options. Any other file is one input."""
     if not is_json(content):
         return [Input(content, options)]
-    sources, options = read_document(content, options, limits.max_items, kind.most_values(limits))
+    most_values = kind.most_values(limits)
+    sources, options = read_json(content, most_values, read_document, content, options, limits.max_items, most_values)
     if len(sources) == 1:
         return [Input(sources[0], options)]
     return [Input(source, options, f"item {index}") for index, source in enumerate(sources)]

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LARGEST_REUSED_BLOCK = 8 * 2**20
+from cnnserve.memory import bound_freed_memory
 
 
 @contextmanager
@@ -30,6 +30,4 @@ def settle_for_serving() -> None:
     # Full collections walk every object that start-up made, and showed as 40 ms at p99.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
-    # glibc keeps freed memory up to twice the largest block that it has seen freed (mallopt(3)). Without one, it
-    # hands each batch's buffers back to the kernel, and the next batch takes them again a page fault at a time.
-    bytes(_LARGEST_REUSED_BLOCK)
+    bound_freed_memory()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import threading
 from collections import deque
 from time import monotonic
@@ -16,13 +17,34 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from cnnserve.serving.service import Service
 from cnnserve.settings import FINISHING_SECONDS, Settings
 
+if sys.platform != "win32":
+    import resource
+
+_MOST_CONNECTIONS = 16_384
+_BUDGET_PER_CONNECTION = 2**16
+_MOST_HEAD_BYTES = 2**16
+
+
+def most_connections(budget_bytes: int) -> int:
+    """It leaves descriptors for model files, and for connections that are accepted in the same turn of the loop."""
+    most = min(_MOST_CONNECTIONS, budget_bytes // _BUDGET_PER_CONNECTION)
+    if sys.platform == "win32":
+        return most
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if descriptors == resource.RLIM_INFINITY:
+        return most
+    return min(most, descriptors - min(descriptors // 2, 128))
+
 
 class Server(uvicorn.Server):
     def __init__(self, app: ASGIApp, service: Service, settings: Settings) -> None:
+        class OwnConnection(Connection):
+            most_open, stall_seconds = most_connections(service.memory.budget.size), settings.upload_seconds
+
         config = uvicorn.Config(
             app,
             workers=settings.workers,
-            http=Connection,
+            http=OwnConnection,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -56,20 +78,33 @@ class Connection(HttpToolsProtocol):
     more than decoding a digit. Its timer also stops at a request's first byte, so endless headers would hold a socket.
     """
 
+    most_open, stall_seconds = _MOST_CONNECTIONS, 30
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _HoldingTransport(transport, self.loop))
-        self._answered_at = monotonic()
+        self._answered_at = self.active_at = monotonic()
+        self._head_bytes = 0
+        self._unread: asyncio.TimerHandle | None = None
         self._close_if_idle()
+        if len(self.connections) > self.most_open:
+            self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if self._unread:
+            self._unread.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self.active_at, scope_before = monotonic(), self.scope
         while data:
             try:
                 self.parser.feed_data(data)
+                if self.cycle is None or self.cycle.scope is not self.scope:  # the parser keeps headers of any length
+                    self._head_bytes = self._head_bytes + len(data) if self.scope is scope_before else 0
+                    if self._head_bytes > _MOST_HEAD_BYTES:
+                        self.send_400_response("The request's headers are too long.")
                 return
             except httptools.HttpParserUpgrade as after_head:
                 if self.scope["method"] == "CONNECT":
@@ -90,6 +125,28 @@ class Connection(HttpToolsProtocol):
         headers = [name + b": " + value for name, value in self.headers if name != b"upgrade"]
         return b"\r\n".join([first_line, *headers, b"", b""])
 
+    def pause_writing(self) -> None:
+        """An answer that is not being read holds memory."""
+        super().pause_writing()
+        self._unread = self.loop.call_later(self.stall_seconds, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self.active_at = monotonic()
+        if self._unread:
+            self._unread.cancel()
+
+    def waits_for_caller(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete or self.cycle.more_body or self.flow.write_paused
+
+    def _make_room(self) -> None:
+        """The longest silent go, so that a probe gets through a flood. Many go at once, since finding them is slow."""
+        others = cast(set[Connection], self.connections) - {self}
+        silent = sorted((each for each in others if each.waits_for_caller()), key=lambda each: each.active_at)
+        for each in silent[: 1 + self.most_open // 16] or [self]:
+            self.connections.discard(each)
+            each.transport.abort()
+
     def on_body(self, body: bytes) -> None:
         if not self.cycle.response_complete:
             HttpToolsProtocol.on_body(self, body)
@@ -103,7 +160,7 @@ class Connection(HttpToolsProtocol):
             self.flow.resume_reading()
 
     def on_response_complete(self) -> None:
-        self._answered_at = monotonic()
+        self._answered_at = self.active_at = monotonic()
         if self.pipeline:
             super().on_response_complete()
         elif self.flow.read_paused:
@@ -114,6 +171,8 @@ class Connection(HttpToolsProtocol):
         left = self.timeout_keep_alive - (0 if busy else monotonic() - self._answered_at)
         if left > 0:
             self._timer = self.loop.call_later(left, self._close_if_idle)
+        elif self.transport.get_write_buffer_size():  # closing would wait for it to be read
+            self.transport.abort()
         else:
             self.transport.close()
 

@@ -1,7 +1,6 @@
 """Decodes a large upload a piece at a time, so that the network starts early and few decoded rows are held."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Protocol
@@ -10,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.classifier import Classifier
+from cnnserve.effort import keep, reserve
 from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.prepared import Prepared
 from cnnserve.inputs.sources import Input
 from cnnserve.limits import Limits
+from cnnserve.serving.footprint import Footprint
 
 _CHUNK_BYTES, _CHUNK_SECONDS = 2**21, 0.05
+_CHUNKS_ALIVE = 4  # one at the network, the next in pieces and joined, and a piece ahead
 
 
 class Upload(Protocol):
@@ -34,11 +36,18 @@ class Chunk:
     seconds: float  # that it took to decode
 
 
+def unpack(upload: Upload, kind: InputKind, limits: Limits) -> list[Input]:
+    inputs = upload.inputs(kind, limits)
+    is_the_upload_itself = len(inputs) == 1 and isinstance(inputs[0].source, bytes) and inputs[0].size == upload.size
+    keep(0 if is_the_upload_itself else sum(each.size for each in inputs))
+    return inputs
+
+
 class ChunkedDecoder:
-    def __init__(self, classifier: Classifier, upload: Upload, limits: Limits) -> None:
+    def __init__(self, classifier: Classifier, footprint: Footprint, upload: Upload, limits: Limits) -> None:
         self.prepared: list[Prepared] = []  # the inputs so far, without their rows
-        self._most_rows = max(1, _CHUNK_BYTES // (4 * math.prod(classifier.card.input.shape)))
-        self._pieces = _pieces(classifier, upload, limits, self._most_rows, self.prepared)
+        self._most_rows = max(1, _CHUNK_BYTES // footprint.row)
+        self._pieces = _pieces(classifier, footprint, upload, limits, self._most_rows, self.prepared)
         self._piece_ahead: NDArray[Any] | None = None
 
     def next_chunk(self) -> Chunk:
@@ -54,12 +63,23 @@ class ChunkedDecoder:
             count += len(piece)
         return Chunk(np.concatenate(held), self._piece_ahead is None, perf_counter() - started)
 
+    def close(self) -> None:
+        """Frees the input that was being cut into pieces."""
+        self._pieces.close()
+        for prepared in self.prepared[-1:]:
+            prepared.release()
+
 
 def _pieces(
-    classifier: Classifier, upload: Upload, limits: Limits, most_rows: int, seen: list[Prepared]
-) -> Iterator[NDArray[Any]]:
-    for prepared in classifier.prepare(upload.inputs(classifier.kind, limits), limits):
+    classifier: Classifier, footprint: Footprint, upload: Upload, limits: Limits, most_rows: int, seen: list[Prepared]
+) -> Generator[NDArray[Any], None, None]:
+    rows_to_pay_for = _CHUNKS_ALIVE * most_rows
+    for prepared in classifier.prepare(unpack(upload, classifier.kind, limits), limits):
+        rows = min(2 * len(prepared.rows), rows_to_pay_for)
+        rows_to_pay_for -= rows
+        reserve(staying := rows * footprint.row + footprint.answer(prepared))
         seen.append(prepared)
         for start in range(0, len(prepared.rows), most_rows):
             yield prepared.rows[start : start + most_rows]
         prepared.release()
+        keep(staying)

@@ -12,10 +12,12 @@ from cnnserve.answers.scores import Ranking
 from cnnserve.card import Card
 from cnnserve.engine.network import Network
 from cnnserve.serving import series
+from cnnserve.serving.budget import Budget
 from cnnserve.serving.ledger import Ledger, Numbers
 
 _MOST_LABELS = 32
 _ALERTED_STATUSES = 429, 500, 503
+_ROWS_RANKED_AT_ONCE = 256
 _OTHER = "(other)"
 
 
@@ -52,6 +54,11 @@ class WorkerMeters:
         series.CPU.numbers(self._ledger)[0] += max(0, cpu - self._cpu_counted)  # the clock starts again in a fork
         self._cpu_counted = cpu
         series.MEMORY.numbers(self._ledger)[0] = psutil.Process().memory_info().rss
+
+    def show_budget(self, budget: Budget) -> None:
+        series.MEMORY_BUDGET.numbers(self._ledger)[0] = budget.size
+        series.MEMORY_CLAIMED.numbers(self._ledger)[0] = budget.taken
+        series.MEMORY_WAITING.numbers(self._ledger)[0] = len(budget.waiting)
 
     def _look_up(self, model: str, status: int) -> tuple[Numbers, Numbers]:
         found = series.REQUESTS.numbers(self._ledger, model, str(status)), series.DURATION.numbers(self._ledger, model)
@@ -101,7 +108,9 @@ class ModelMeters:
 
     def count_answer(self, answer: Answer) -> None:
         if answer.prepared.spans:
-            self.count_predictions(answer.scores.ranked(1), range(len(answer.scores)))
+            for start in range(0, len(answer.scores), _ROWS_RANKED_AT_ONCE):
+                ranking = answer.scores.by_row()[start : start + _ROWS_RANKED_AT_ONCE].ranked(1)
+                self.count_predictions(ranking, range(len(ranking.indices)))
         else:
             self.count_predictions(answer.scores.ranked(answer.prepared.top_k), (answer.row,))
 

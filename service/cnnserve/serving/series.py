@@ -59,6 +59,9 @@ LOAD_FAILING = Series(
 )
 CPU = Series("process_cpu_seconds", "counter", "CPU time of all workers.")
 MEMORY = Series("process_resident_memory_bytes", "summed gauge", "Resident memory of all workers.")
+MEMORY_BUDGET = Series("memory_budget_bytes", "summed gauge", "Memory that the workers have for requests.")
+MEMORY_CLAIMED = Series("memory_claimed_bytes", "summed gauge", "The part of it that requests have claimed.")
+MEMORY_WAITING = Series("memory_waiting_requests", "summed gauge", "Requests waiting for memory.")
 WORKERS = Series("workers", "summed gauge", "Live worker processes.")
 
 _BY_NAME = {each.name: each for each in list(globals().values()) if isinstance(each, Series)}

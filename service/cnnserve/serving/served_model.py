@@ -1,7 +1,8 @@
 """One version of one model, in service: its Classifier's steps, with a queue in front of the network."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import cached_property
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from cnnserve.answers.answer import OVERFLOW, Answer
 from cnnserve.answers.scores import Scores
 from cnnserve.classifier import Classifier
+from cnnserve.effort import hurried, keep, reserve
 from cnnserve.engine.network import Network
 from cnnserve.engine.row_trial import keeps_rows_apart
 from cnnserve.engine.session import Tensors
@@ -25,8 +27,10 @@ from cnnserve.inputs.sources import Input
 from cnnserve.limits import Limits
 from cnnserve.serving.batcher import Batcher
 from cnnserve.serving.chunks import ChunkedDecoder, Upload
+from cnnserve.serving.footprint import Footprint
 from cnnserve.serving.ledger import Ledger
 from cnnserve.serving.metrics import ModelMeters
+from cnnserve.serving.threads import on_thread, wait_out
 from cnnserve.serving.triton_config import TritonConfig
 
 T = TypeVar("T")
@@ -36,6 +40,7 @@ Arguments = TypeVarTuple("Arguments")
 # bounds, trying an upload under them is a cheap way to learn that it needs a thread.
 QUICK = Limits(max_body_bytes=96 * 1024, max_pixels=128 * 128, max_items=8, max_samples=2**16, max_windows=32)
 _LONG_REQUESTS_AT_ONCE = 32
+_MOST_SCORES_JOINED_ON_LOOP = 2**16
 
 
 class ServedModel:
@@ -66,16 +71,22 @@ class ServedModel:
         """Raises NoCardError for a model that takes tensors only."""
         return Classifier(self.network)
 
+    @cached_property
+    def footprint(self) -> Footprint:
+        return Footprint(self.classifier.card, self.network.batch_rows)
+
     def prepare_if_quick(self, upload: Upload) -> list[Prepared] | None:
         """None if it would hold up the event loop."""
         classifier, limits = self.classifier, self._quick_limits
         if upload.size > QUICK.max_body_bytes or not classifier.kind.can_be_quick:
             return None
-        started = perf_counter()
+        started, before = perf_counter(), hurried.set(True)
         try:
             prepared = list(classifier.prepare(upload.inputs(classifier.kind, limits), limits))
         except TooLargeError:
             return None
+        finally:
+            hurried.reset(before)
         self.meters.count_decoding(perf_counter() - started)
         return prepared
 
@@ -90,10 +101,14 @@ class ServedModel:
         """Through the model's own queue, so that predictions get a turn between any two of its batches."""
         classifier = self.classifier
         prepared = await self.on_thread(list, classifier.prepare([source], self.limits))
-        [answer] = classifier.answer(prepared, await self._score(prepared[0].rows, self._rows_queue))
+        reserve(self.footprint.explaining() + (staying := self.footprint.explanation(prepared[0])))
+        [answer] = await self._answer(prepared, await self._score(prepared[0].rows, self._rows_queue))
         study = await self.on_thread(classifier.study, answer, window)
-        trials = [await self._score(batch, self._normalized_queue) for batch in study.trials()]
-        return await self.on_thread(study.conclude, trials)
+        trials = [scores for batch in study.trials() for scores in await self._score(batch, self._normalized_queue)]
+        explanation = await self.on_thread(study.conclude, trials)
+        prepared[0].release()
+        keep(staying)
+        return explanation
 
     async def infer(self, tensor: NDArray[Any], counted: bool = True) -> Tensors:
         """The graph's outputs for a caller's own tensor. A shadow's are compared, not counted, so must be finite."""
@@ -108,8 +123,18 @@ class ServedModel:
             raise BadInputError(OVERFLOW)
         return outputs
 
-    def on_thread(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._decoders, work, *arguments)
+    def output_values(self, tensor: NDArray[Any]) -> int:
+        """How many `infer` will give. An output with free sizes is taken to be as large as the input."""
+        fixed_per_row, free_outputs = self._output_sizes
+        return len(tensor) * fixed_per_row + tensor.size * free_outputs
+
+    def on_thread(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> Coroutine[None, None, T]:
+        return on_thread(self._decoders, work, *arguments)
+
+    @cached_property
+    def _output_sizes(self) -> tuple[int, int]:
+        shapes = [output.shape[1:] for output in self.network.outputs]
+        return sum(math.prod(shape) for shape in shapes if -1 not in shape), sum(-1 in shape for shape in shapes)
 
     @cached_property
     def _rows_queue(self) -> Batcher[Scores]:
@@ -127,20 +152,31 @@ class ServedModel:
         return Batcher(run, self.network.batch_rows, self._network_thread, self.meters)
 
     async def _classify_in_chunks(self, upload: Upload) -> list[Answer]:
-        decoder, parts = ChunkedDecoder(self.classifier, upload, self.limits), []
+        decoder, parts = ChunkedDecoder(self.classifier, self.footprint, upload, self.limits), []
         async with self._long_requests:
-            decoding = self.on_thread(decoder.next_chunk)
+            ahead = None
             try:
+                chunk = await self.on_thread(decoder.next_chunk)
                 while True:
-                    chunk = await decoding
                     self.meters.count_decoding(chunk.seconds)
-                    if not chunk.is_last:  # the next chunk is decoded while the network runs this one
-                        decoding = self.on_thread(decoder.next_chunk)
-                    parts.append(await self._score(chunk.rows, self._rows_queue))
-                    if chunk.is_last:
-                        return self.classifier.answer(decoder.prepared, Scores.joined(parts))
+                    # The next chunk is decoded while the network runs this one.
+                    ahead = None if chunk.is_last else asyncio.create_task(self.on_thread(decoder.next_chunk))
+                    parts += await self._score(chunk.rows, self._rows_queue)
+                    if ahead is None:
+                        return await self._answer(decoder.prepared, parts)
+                    chunk = await ahead
             finally:
-                decoding.cancel()
+                if ahead:
+                    ahead.cancel()
+                    await wait_out(ahead)
+                decoder.close()
+
+    async def _answer(self, prepared: list[Prepared], parts: list[Scores]) -> list[Answer]:
+        def answer() -> list[Answer]:
+            return self.classifier.answer(prepared, Scores.joined(parts))
+
+        are_few = sum(part.logits.size for part in parts) <= _MOST_SCORES_JOINED_ON_LOOP
+        return answer() if are_few else await self.on_thread(answer)
 
     async def _infer_without_card(self, tensor: NDArray[Any]) -> Tensors:
         shares = await self._run_tensor(tensor, self._cardless_queue)
@@ -175,8 +211,8 @@ class ServedModel:
             self.meters.count_predictions(scores.ranked(1), counted)
             first = last
 
-    async def _score(self, rows: Rows, queue: Batcher[Scores]) -> Scores:
-        return Scores.joined([scores[own_rows] for scores, own_rows in await self._in_batches(rows, queue)])
+    async def _score(self, rows: Rows, queue: Batcher[Scores]) -> list[Scores]:
+        return [scores[own_rows] for scores, own_rows in await self._in_batches(rows, queue)]
 
     async def _in_batches(self, rows: Rows, queue: Batcher[T]) -> list[tuple[T, slice]]:
         """Each batch's output, and the caller's rows in it. One goes at a time, so that other callers get turns."""

@@ -9,6 +9,7 @@ from cnnserve.logs import log
 from cnnserve.serving.admission import Admission
 from cnnserve.serving.metrics import WorkerMeters
 from cnnserve.serving.registry import Registry
+from cnnserve.serving.sizing import Sizing
 from cnnserve.serving.team import Team
 from cnnserve.settings import AppSettings
 
@@ -24,6 +25,7 @@ class Service:
         placement = Placement.chosen(settings.device, settings.precision, threads)
         self.registry = Registry(settings, placement, team, self.meters)
         self.registry.start()
+        self.memory = Sizing(len(team.ledgers), settings.max_memory_bytes)
         self.draining = False
         self._upkeep: asyncio.Task[None] | None = None
 
@@ -43,6 +45,8 @@ class Service:
         self.team.beat()
         self.admission.expire_uploads()
         self.meters.measure_process()
+        await self.memory.review()
+        self.meters.show_budget(self.memory.budget)
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:

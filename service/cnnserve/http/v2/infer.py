@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.answers.answer import Answer
+from cnnserve.answers.answer import Answer, are_few
+from cnnserve.effort import keep, reserve
 from cnnserve.engine.session import Tensors
 from cnnserve.errors import BadRequestError
 from cnnserve.http.replies import Reply
 from cnnserve.http.request import Request
-from cnnserve.http.uploads import NamelessFiles, are_few, classify
+from cnnserve.http.uploads import MOST_UNCLAIMED_BYTES, NamelessFiles, classify
 from cnnserve.http.v2.binary import HEADER_LENGTH
-from cnnserve.http.v2.request import InferRequest, InputTensor, OutputParameters, RequestedOutput, parse_request
+from cnnserve.http.v2.request import InferRequest, InputTensor, OutputParameters, RequestedOutput
 from cnnserve.http.v2.response import OutputTensor, classification, write_response
-from cnnserve.http.v2.tensors import read_tensor
+from cnnserve.http.v2.tensors import Contents, read_request
 from cnnserve.inputs.formats import BINARY_FORMATS, format_of
+from cnnserve.inputs.json_values import read_json
 from cnnserve.limits import require_within
 from cnnserve.serving.served_model import QUICK, ServedModel
 from cnnserve.serving.signature import DATATYPE_OF, Signature, fits
@@ -24,6 +26,8 @@ from cnnserve.serving.signature import DATATYPE_OF, Signature, fits
 # What a body with no JSON stands for.
 _RAW_REQUEST = InferRequest((InputTensor([1], "BYTES"),), parameters={"binary_data_output": True})
 _NO_PARAMETERS = OutputParameters()
+_BYTES_PER_OUTPUT = 20  # in its batch and joined, and as a probability
+_MOST_VALUES_WRITTEN_ON_LOOP = 2**13
 
 
 async def infer(request: Request) -> Reply:
@@ -35,28 +39,48 @@ async def infer(request: Request) -> Reply:
     if is_small:
         asked, contents = _read(model, body, header_length)
     else:
-        asked, contents = await model.on_thread(_read, model, body, header_length)
+        asked, contents = await request.claim.run(model.on_thread, _read_large, model, body, header_length)
 
     if isinstance(contents, list):
         options = request.query.options.updated(asked.parameters or {})
         answers = await classify(request, NamelessFiles(contents, options))
         outputs = _logits(model, answers) if are_few(answers) else await model.on_thread(_logits, model, answers)
     else:
-        outputs = await model.infer(contents)
+        if len(body) + _BYTES_PER_OUTPUT * model.output_values(contents) <= MOST_UNCLAIMED_BYTES:
+            outputs = await model.infer(contents)
+        else:
+            outputs = await request.claim.run(_infer_large, model, contents)
         if request.shadow and np.isfinite(contents).all() and np.isfinite(outputs[0]).all():
-            request.shadow.follow_tensor(contents, model.network, outputs[0])
-    return _respond(model, asked, outputs)
+            request.shadow.follow_tensor(request.budget, contents, model.network, outputs[0])
+    if sum([output.size for output in outputs]) * len(asked.outputs or outputs) <= _MOST_VALUES_WRITTEN_ON_LOOP:
+        return _respond(model, asked, outputs)
+    return await request.claim.run(model.on_thread, _respond, model, asked, outputs)
 
 
-def _read(
-    model: ServedModel, body: bytes, header_length: bytes | None
-) -> tuple[InferRequest, NDArray[Any] | list[bytes]]:
+async def _infer_large(model: ServedModel, tensor: NDArray[Any]) -> Tensors:
+    reserve(tensor.size + _BYTES_PER_OUTPUT * model.output_values(tensor))
+    outputs = await model.infer(tensor)
+    keep(sum(output.nbytes for output in outputs))
+    return outputs
+
+
+def _read_large(model: ServedModel, body: bytes, header_length: bytes | None) -> tuple[InferRequest, Contents]:
+    asked, contents = _read(model, body, header_length)
+    if isinstance(contents, list):
+        keep(sum(len(each) for each in contents if each is not body))
+    else:
+        keep(0 if np.may_share_memory(contents, np.frombuffer(body, np.uint8)) else contents.nbytes)
+    return asked, contents
+
+
+def _read(model: ServedModel, body: bytes, header_length: bytes | None) -> tuple[InferRequest, Contents]:
     json_length = len(body) if header_length is None else _json_length(header_length, body)
     if header_length and json_length == 0:
         asked, contents = _RAW_REQUEST, _raw_contents(model.signature, body)
     else:
-        asked = parse_request(body[:json_length])
-        contents = read_tensor(asked.inputs[0], memoryview(body)[json_length:], model.limits)
+        reserve(2 * json_length)  # `data` is copied out, and again if it has NaN
+        text = body[:json_length]
+        asked, contents = read_json(text, model.limits.max_samples, read_request, body, json_length, model.limits)
         _check_names(model.signature, asked)
     if isinstance(contents, list):
         return asked, contents
@@ -72,7 +96,7 @@ def _json_length(header: bytes, body: bytes) -> int:
     return int(header)
 
 
-def _raw_contents(signature: Signature, body: bytes) -> NDArray[Any] | list[bytes]:
+def _raw_contents(signature: Signature, body: bytes) -> Contents:
     """A body with no JSON is one example: the tensor if it has that very size, and otherwise a file."""
     shape, dtype = signature.input.shape, signature.input.tensor.dtype
     if shape[0] == -1:

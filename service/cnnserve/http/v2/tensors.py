@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import simdjson
+from msgspec import Raw
 from numpy.typing import NDArray
 
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError, BadRequestError
 from cnnserve.http.v2.binary import ELEMENT_LENGTH
 from cnnserve.http.v2.non_finite import has_non_finite, read_with_non_finite
-from cnnserve.http.v2.request import InputTensor
+from cnnserve.http.v2.request import InferRequest, InputTensor, parse_request
 from cnnserve.inputs.formats import is_base64_file
 from cnnserve.inputs.json_values import from_base64, number_array, parse_json
 from cnnserve.limits import Limits, require_within
@@ -19,8 +21,18 @@ from cnnserve.serving.signature import DATATYPE_OF, DATATYPES
 
 _LARGEST_EXACT = 2**53 - 1  # of the whole numbers that a double holds
 
+Contents = NDArray[Any] | list[bytes]
+_NO_DATA = Raw()
 
-def read_tensor(tensor: InputTensor, binary: memoryview, limits: Limits) -> NDArray[Any] | list[bytes]:
+
+def read_request(body: bytes, json_length: int, limits: Limits) -> tuple[InferRequest, Contents]:
+    asked = parse_request(body[:json_length])
+    contents = read_tensor(asked.inputs[0], memoryview(body)[json_length:], limits)
+    asked.inputs[0].data = _NO_DATA  # it may be most of the body
+    return asked, contents
+
+
+def read_tensor(tensor: InputTensor, binary: memoryview, limits: Limits) -> Contents:
     """`binary` is what follows the request's JSON."""
     if tensor.datatype != "BYTES" and tensor.datatype not in DATATYPES:
         raise BadRequestError(f"an input's `datatype` must be BYTES or one of {', '.join(DATATYPES)}")
@@ -91,6 +103,7 @@ def _misfit(marks: NDArray[np.bool_], dtype: np.dtype[Any]) -> BadInputError:
 
 
 def _binary_elements(binary: memoryview, count: int) -> list[bytes]:
+    reserve(len(binary))
     elements: list[bytes] = []
     end = 0
     while end < len(binary) and len(elements) <= count:

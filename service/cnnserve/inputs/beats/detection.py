@@ -1,17 +1,23 @@
 """Finding the heartbeats in a single-lead ECG."""
 
+import sys
+
 import numpy as np
 
 from cnnserve.card import Floats
+from cnnserve.effort import reserve
 from cnnserve.inputs.prepared import Positions
 
 _DETECTOR_SECONDS = 3600
+_DETECTOR, _DETECTOR_IMPORT_BYTES = "sleepecg.heartbeats", 80 * 2**20
+_BYTES_PER_SAMPLE = 64
 
 
 def detect_beats(lead: Floats, rate: float) -> Positions:
+    size, margin = int(_DETECTOR_SECONDS * rate), int(10 * rate)
+    reserve(_BYTES_PER_SAMPLE * min(len(lead), size) + (0 if _DETECTOR in sys.modules else _DETECTOR_IMPORT_BYTES))
     from sleepecg.heartbeats import detect_heartbeats  # brings SciPy, which other models should not pay for
 
-    size, margin = int(_DETECTOR_SECONDS * rate), int(10 * rate)
     found = [np.empty(0, np.int64)]
     for start in range(0, len(lead), size):  # an hour at a time bounds the detector's memory
         first = max(0, start - margin)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.card import BeatInput, Floats
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.beats.detection import detect_beats
 from cnnserve.inputs.beats.rows import beat_rows
@@ -19,6 +20,7 @@ from cnnserve.limits import Limits, require_within
 
 _LEAST_BEATS = 3
 _LEAST_RATE = 50
+_BYTES_PER_BEAT = 200  # its places, and the rhythm around it
 
 
 class BeatKind(SampledKind):
@@ -46,12 +48,14 @@ def cut_beats(spec: BeatInput, values: Floats, rate: float, limits: Limits, peak
     require_length(samples, math.ceil(spec.min_seconds * rate), rate)
     if values.min() == values.max():
         raise BadInputError("the signal is flat, so it has no heartbeats: check the lead")
+    reserve(8 * round(samples * stretch))  # the lead, and a padded copy
     lead = resample(values, stretch, limits)[0] / np.abs([values.min(), values.max()]).max()
     lead -= lead.mean(dtype=np.float64)
     found = detect_beats(lead, spec.sample_rate) if peaks is None else np.rint(peaks * stretch).astype(np.int64)
     if len(found) < _LEAST_BEATS:
         raise BadInputError(f"only {len(found)} heartbeats were found: check the lead and `sample_rate`")
     require_within(len(found), limits.max_windows, "beats", "max_windows")
+    reserve(_BYTES_PER_BEAT * len(found))
     spans = Spans(
         starts=in_callers_samples(found - spec.before, stretch, samples),
         ends=in_callers_samples(found + spec.after, stretch, samples),

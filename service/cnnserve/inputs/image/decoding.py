@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError, CnnserveError, TooLargeError, UnsupportedFormatError, first_line
 from cnnserve.inputs.formats import format_of
-from cnnserve.inputs.image import png
+from cnnserve.inputs.image import png, webp
 from cnnserve.inputs.image.colour import Pixels, to_eight_bit, to_srgb
 from cnnserve.inputs.image.jpeg import decode_jpeg
+from cnnserve.inputs.image.sizes import decoding_bytes, picture_bytes, viewing_bytes
 from cnnserve.inputs.sources import Picture, Source, read_file, wrong_format
 from cnnserve.limits import Limits, require_within
 
@@ -73,10 +75,16 @@ def _unreadable(found: str, error: Exception) -> CnnserveError:
 def _decode(data: bytes, found: str, least_side: int, limits: Limits) -> Picture | Pixels:
     if found == "PNG" and (pixels := png.plain_pixels(data, limits.max_pixels)) is not None:
         return pixels
+    if found != "JPEG":
+        reserve(len(data) * (2 if found in ("WEBP", "AVIF", "HEIF") else 1))  # readers copy the file
     opened = _open(data, found)
     if found == "JPEG":
         return _as_seen(decode_jpeg(data, opened, least_side, limits.max_pixels), opened)
     require_within(opened.width * opened.height, limits.max_pixels, "pixels", "max_pixels")
+    if found == "WEBP" and webp.can_decode(data, opened):
+        reserve(picture_bytes(opened.size) + viewing_bytes(opened, opened.size))
+        return _as_seen(webp.decode(data, opened), opened)
+    reserve(decoding_bytes(opened, found))
     opened.load()
     if found == "PNG" and opened.mode in ("L", "RGB") and "transparency" in opened.info:
         opened.info["transparency"] = png.transparent_key(data, opened.info["transparency"])
@@ -114,6 +122,7 @@ def _orientation(opened: Image.Image) -> object:
 
 
 def _turned(image: Image.Image, orientation: object) -> Image.Image:
+    reserve(picture_bytes((image.height, image.width), image.mode))
     image.info = {}  # Pillow would write the other metadata out again, and fail on any that is malformed
     image.getexif()[ExifTags.Base.Orientation] = orientation
     ImageOps.exif_transpose(image, in_place=True)

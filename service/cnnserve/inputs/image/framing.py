@@ -5,6 +5,7 @@ import pic_scale
 from PIL import Image
 
 from cnnserve.card import ImageInput
+from cnnserve.effort import reserve
 from cnnserve.inputs.image.colour import Pixels, on_background, to_srgb
 from cnnserve.inputs.image.ink import WORKING_SIDE, frame_ink
 from cnnserve.inputs.sources import Picture
@@ -64,6 +65,7 @@ def _resize(image: Image.Image, size: tuple[int, int], spec: ImageInput) -> Imag
         return image
     shrink = min(image.width / size[0], image.height / size[1])
     if spec.interpolation in _QUICK_FILTERS and 1 < shrink < 2 * _REDUCING_GAP:
+        reserve(12 * image.width * image.height)  # it works on copies
         resized: Image.Image = pic_scale.resize(image, size, _QUICK_FILTERS[spec.interpolation])
         return resized
     return image.resize(size, Image.Resampling[spec.interpolation.upper()], reducing_gap=_REDUCING_GAP)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from cnnserve.card import Floats, ImageInput
+from cnnserve.effort import reserve
 from cnnserve.inputs.image.colour import Pixels, on_background
 
 WORKING_SIDE = 400
@@ -40,6 +41,7 @@ def _grey(image: Image.Image | Pixels, background: int) -> Floats:
 
 def _find_ink(grey: Floats) -> Floats | None:
     """0 for paper and 1 for full ink, whichever of the two is darker."""
+    reserve(6 * grey.nbytes)
     marks, grain = _against_paper(grey)
     if np.vdot(marks, np.abs(marks)) < 0:  # the dark marks' squares outweigh the light ones'
         marks = -marks

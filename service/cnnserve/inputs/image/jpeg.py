@@ -3,8 +3,10 @@
 import re
 
 import simplejpeg
-from PIL import Image
+from PIL import Image, ImageFile
 
+from cnnserve.effort import reserve
+from cnnserve.inputs.image.sizes import picture_bytes, viewing_bytes
 from cnnserve.limits import require_within
 
 # Decoding at reduced size filters less well than the resize after it, which is left this much room.
@@ -19,6 +21,8 @@ def decode_jpeg(data: bytes, opened: Image.Image, least_side: int, most_pixels: 
     # A progressive file holds all its coefficients in memory, however small the picture made from them.
     held = opened.width * opened.height if opened.info.get("progressive") else width * height
     require_within(held, most_pixels, "pixels", "max_pixels")
+    coefficients = 2 * len(opened.getbands()) * opened.width * opened.height if _has_several_scans(data, opened) else 0
+    reserve(coefficients + picture_bytes((width, height), opened.mode) + viewing_bytes(opened, (width, height)))
     grey = opened.mode == "L"
     try:
         space = "GRAY" if grey else "CMYK" if opened.mode == "CMYK" else "RGB"
@@ -32,6 +36,13 @@ def decode_jpeg(data: bytes, opened: Image.Image, least_side: int, most_pixels: 
     opened.draft(None, (opened.width // reduction, opened.height // reduction))
     opened.load()
     return opened
+
+
+def _has_several_scans(data: bytes, opened: Image.Image) -> bool:
+    """A baseline file may also give each channel a scan of its own. Pillow stops reading after the first's header."""
+    end = opened.fp.tell() if isinstance(opened, ImageFile.ImageFile) and opened.fp else 0
+    channels_in_first = (end - data.rfind(b"\xff\xda", 0, end) - 8) // 2
+    return bool(opened.info.get("progressive")) or channels_in_first < len(opened.getbands())
 
 
 def _is_damage(complaint: str, data: bytes) -> bool:

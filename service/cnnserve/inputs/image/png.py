@@ -7,6 +7,8 @@ import numpy as np
 import pyspng
 from numpy.typing import NDArray
 
+from cnnserve.effort import reserve
+
 _START = struct.Struct(">8xI4sIIBB")  # the first chunk's length and name, then width, height, depth and colour type
 _JOINT = struct.Struct(">II4s")  # a chunk's checksum, then the next one's length and name
 _PLAIN_CHUNKS = frozenset({b"IDAT", b"IEND", b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"tIME", b"bKGD", b"sBIT"})
@@ -20,16 +22,18 @@ def plain_pixels(data: bytes, most_pixels: int) -> NDArray[np.uint8] | None:
     try:
         length, name, width, height, depth, colour_type = _START.unpack_from(data)
         start, plain = 12, depth == 8 and colour_type in _PLAIN_MODES
+        view = memoryview(data)
         while name != b"IEND":
             end, critical = start + 4 + length, name < b"a"  # as in libpng, only capitalised chunks must be sound
             checksum, length, name = _JOINT.unpack_from(data, end)
-            if critical and zlib.crc32(data[start:end]) != checksum:
+            if critical and zlib.crc32(view[start:end]) != checksum:
                 raise ValueError("a checksum is wrong")
             start, plain = end + 8, plain and name in _PLAIN_CHUNKS
     except struct.error:
         raise ValueError("it ends early") from None
     if not plain or (pixels := width * height) > most_pixels or pixels > _MOST_PLAIN_PIXELS:
         return None
+    reserve(16 * pixels)  # as an array, as Pillow's, and on its background
     decoded: NDArray[np.uint8] = pyspng.load(data, _PLAIN_MODES[colour_type])
     return decoded
 

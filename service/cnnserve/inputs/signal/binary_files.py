@@ -10,6 +10,7 @@ import soundfile
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError, first_line
 from cnnserve.inputs.signal.channels import Signal
 from cnnserve.limits import require_within
@@ -41,6 +42,7 @@ def read_audio(data: bytes, kind: str, most_values: int) -> Signal:
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as audio:
             require_within(audio.frames * audio.channels, most_values, "samples", "max_samples")
+            reserve(4 * audio.frames * audio.channels)
             values = audio.read(dtype="float32", always_2d=True)
             claimed = _MISSING_AUDIO.search(audio.extra_info)
             if len(values) < audio.frames or (claimed and 0 < int(claimed[1]) < _STREAMED_SIZE):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.card import Floats
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 
 
@@ -64,11 +65,15 @@ def select_channels(signal: Signal, column: str | None, channels: int | None) ->
     if column is None and channels in (count, None):
         return signal
     names = dict(enumerate(signal.names)) or dict.fromkeys(range(count), "")
-    return replace(signal, values=signal.values[choose_columns(names, column, channels)], names=())
+    chosen = choose_columns(names, column, channels)
+    reserve(len(chosen) * signal.values.shape[1] * signal.values.itemsize)
+    return replace(signal, values=signal.values[chosen], names=())
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def finite_floats(values: NDArray[Any]) -> Floats:
+    is_copied = values.dtype != np.float32 or not values.flags.c_contiguous
+    reserve(values.size * (5 if is_copied else 1))
     floats = values.astype(np.float32, order="C", copy=False)
     if np.count_nonzero(finite := np.isfinite(floats)) < finite.size:  # twice as quick as all() on one window
         sample, channel = divmod(int(finite.T.argmin()), len(values))

@@ -6,6 +6,7 @@ import numpy as np
 import soxr
 
 from cnnserve.card import Floats
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.prepared import Positions
 from cnnserve.limits import Limits, require_within
@@ -38,6 +39,7 @@ def resample(values: Floats, stretch: float, limits: Limits) -> Floats:
         return values
     # The resampler takes the signal to be zero beyond its ends, which would make an offset ring there.
     pad = _padding(stretch)
+    reserve(2 * values.nbytes + 8 * length * len(values))  # soxr may copy both its input and its output
     padded = np.pad(values, ((0, 0), (pad, pad)), mode="edge")
     resampled: Floats = soxr.resample(padded.T, 1, stretch).T
     start = round(pad * stretch)

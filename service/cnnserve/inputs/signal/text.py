@@ -5,9 +5,11 @@ from itertools import islice
 
 import numpy as np
 
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
+from cnnserve.inputs.apart import count_in_steps
 from cnnserve.inputs.signal.channels import Signal, choose_columns, select_channels
-from cnnserve.inputs.tables.layout import MISSING, NUMBER, content_lines
+from cnnserve.inputs.tables.layout import MISSING, NUMBER, content_lines, is_content, line_end
 from cnnserve.inputs.tables.table import CLOCK, Doubles, Row, Table, decode_text
 from cnnserve.limits import require_within
 
@@ -26,24 +28,27 @@ _SECONDS_IN = {
     r"s|secs?|seconds?": 1.0,
 }
 _MOST_COLUMNS, _MOST_TITLES = 2**15, 100
+_LONGEST_LINE, _MOST_SEARCHED = 2**21, 2**16
+_BYTES_PER_TIME = 56  # while the rate is worked out
 
 
 def read_text_signal(data: bytes, column: str | None, channels: int | None, most_values: int) -> Signal:
     if len(data) > 2 * most_values:  # a sample is a line, or in a file of few lines a cell
-        count = lines if (lines := data.count(b"\n")) > _MOST_TITLES else max(map(data.count, b",;\t "))
+        count = count_in_steps(data, b"\n")
+        if count <= _MOST_TITLES:
+            count = max(count_in_steps(data, mark) for mark in (b",", b";", b"\t", b" "))
         require_within(count - _MOST_TITLES, most_values, "or more samples", "max_samples")
     table = Table(decode_text(data))
     layout = table.layout
-    stated = _STATED_RATE.search(table.text, 0, layout.start)
+    stated = _STATED_RATE.search(table.text, 0, min(layout.start, _MOST_SEARCHED))
     rate = float(stated[1]) * (1000 if stated[2] else 1) or None if stated else None
     rows = [line for _, line in islice(content_lines(table.text, layout.start), 2)]
     if len(rows) == 1:
         return select_channels(Signal(_one_row(table, rows[0]), rate), column, channels)
-    if rows[0].count(layout.delimiter or " ") > _MOST_COLUMNS * (1 if layout.delimiter else 16):
-        raise BadInputError(f"the table has over {_MOST_COLUMNS:,} columns: save each channel as a column, not a row")
+    _require_narrow_lines(table)
 
     numeric = table.numeric
-    if table.width > max(64, channels or 0) and table.width > table.text.count("\n", layout.start):
+    if table.width > max(64, channels or 0) and table.width > table.lines:
         return select_channels(_channels_in_rows(table, numeric, rate), column, channels)
 
     clock = next((number for number, cell in enumerate(layout.example) if CLOCK.search(cell)), None)
@@ -55,9 +60,29 @@ def read_text_signal(data: bytes, column: str | None, channels: int | None, most
     values = table.numbers(chosen if time is None else [*chosen, time], clock if time == clock else None).T
     if time is None or rate:
         return Signal(values[: len(chosen)], rate)
+    reserve(_BYTES_PER_TIME * values.shape[1])
     times = np.unwrap(values[-1], period=86_400) if time == clock else values[-1]
     found = _rate(times, 1.0 if time == clock else _unit(table, time))
     return Signal(values[:-1], rate_doubt=found) if isinstance(found, str) else Signal(values[:-1], found)
+
+
+def _require_narrow_lines(table: Table) -> None:
+    """Before any is split into cells. It looks only at lines that cover a whole stride, as any with too many must."""
+    text, delimiter, stride = table.text, table.layout.delimiter, _MOST_COLUMNS // 2
+    offset = table.layout.start
+    while offset < len(text):
+        end = line_end(text, offset)
+        if end - offset >= stride:
+            start = text.rfind("\n", 0, offset) + 1
+            is_too_long = end - start > _LONGEST_LINE
+            marks = 0 if is_too_long or not is_content(text[start:end]) else text.count(delimiter or " ", start, end)
+            if is_too_long or marks > _MOST_COLUMNS * (1 if delimiter else 16):
+                number = table.lines - count_in_steps(text, "\n", start) + text.count("\n", 0, table.layout.start) + 1
+                raise BadInputError(
+                    f"line {number} has over {_MOST_COLUMNS:,} columns or {_LONGEST_LINE:,} characters: "
+                    "save each channel as a column, not a row"
+                )
+        offset = max(end, offset + stride)
 
 
 def _one_row(table: Table, line: str) -> Doubles:

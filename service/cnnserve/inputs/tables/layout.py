@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 
+from cnnserve.effort import require_time_for
 from cnnserve.errors import BadInputError
 
 NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
@@ -17,7 +18,7 @@ _UNIT = re.compile(
     r"""['(\[]?(?:[a-zµμ°%\ufffd/²^2 -]{0,7}|sec(?:ond)?s?|\w*(?:volts|seconds)|[hms:.]+)[')\]]?""", re.I
 )
 _SPLIT_NUMBER = re.compile(r"[-+\u2212]?(?:0|[1-9]\d*)(?:,(\d+)(?:e[-+]?\d+)?)?", re.I)
-_FILLED_LINE = re.compile(r"[^\s,;|][^\n]*")  # skips runs of blank lines without a step of Python for each
+_FILLED = re.compile(r"[^\s,;|]")  # skips runs of blank lines without a step of Python for each
 _PLAIN_COLUMN = re.compile(r"(?:[^\d\n]{0,200}+\n)?(?:-?+[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?+[0-9]++)?+\n){200}")
 _ENOUGH_LINES = 30  # of plain data, beyond as many as there were titles
 _HEAD_LINES, _HEAD_CHARACTERS, _LINE_CHARACTERS = 200, 2**18, 2**14
@@ -52,15 +53,27 @@ class Layout:
 
 
 def is_content(line: str) -> bool:
-    return not (_BLANK.fullmatch(line) or _COMMENT.match(line))
+    return not (_BLANK.fullmatch(line, 0, _HEAD_CHARACTERS) or _COMMENT.match(line, 0, _HEAD_CHARACTERS))
 
 
 def content_lines(text: str, start: int = 0) -> Iterator[tuple[int, str]]:
     """Each line that is neither blank nor a comment, with its offset."""
-    for match in _FILLED_LINE.finditer(text, start):
-        offset = text.rfind("\n", 0, match.start()) + 1
-        if is_content(line := text[offset : match.end()]):
+    skipped = 0
+    while start < len(text):
+        # A stretch at a time, since a search holds the interpreter lock.
+        if not (filled := _FILLED.search(text, start, start + _HEAD_CHARACTERS)):
+            start += _HEAD_CHARACTERS
+            continue
+        offset, start = text.rfind("\n", 0, filled.start()) + 1, line_end(text, filled.start())
+        if is_content(line := text[offset:start]):
             yield offset, line
+        else:
+            require_time_for(skipped := skipped + 1)
+
+
+def line_end(text: str, start: int) -> int:
+    end = text.find("\n", start)
+    return len(text) if end < 0 else end
 
 
 def find_layout(text: str) -> Layout:
@@ -72,6 +85,7 @@ def find_layout(text: str) -> Layout:
     middle = next(index for index, seen in enumerate(digits) if seen > digits[-1] / 2)
     layout = Layout(_delimiter(head[middle][1], [line for _, line in head]))
     rows = [layout.cells(line) for _, line in head]
+    require_time_for(sum(map(len, rows)))
     example = rows[middle]
     numeric = _numeric_columns([row for row in rows[middle : middle + 5] if len(row) == len(example)])
     first = next((index for index, row in enumerate(rows) if _is_data(row, numeric)), None)
@@ -180,7 +194,7 @@ def _header(above: list[list[str]], width: int) -> tuple[tuple[str, ...], tuple[
 
 def _commented_header(above: str, layout: Layout, width: int) -> tuple[str, ...]:
     """numpy.savetxt writes its header as a comment."""
-    last = above.rstrip().rpartition("\n")[2]
+    last = above[-_HEAD_CHARACTERS:].rstrip().rpartition("\n")[2]
     names = layout.cells(last.lstrip("#% ")) if last.startswith(("#", "%")) else []
     return tuple(names) if len(names) == width else ()
 

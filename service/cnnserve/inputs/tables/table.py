@@ -4,6 +4,7 @@ import io
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
@@ -11,17 +12,23 @@ import numpy as np
 import simdjson
 from numpy.typing import NDArray
 
+from cnnserve.effort import require_time_for, reserve
 from cnnserve.errors import BadInputError
+from cnnserve.inputs.apart import count_in_steps
 from cnnserve.inputs.tables.layout import Layout, content_lines, find_layout, is_content
 
 CLOCK = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)")
-_BLOCK_CHARACTERS = 2**18  # NumPy holds the interpreter lock while it parses, so it gets a block at a time
+_BLOCK_CHARACTERS = 2**17  # NumPy holds the interpreter lock while it parses, so it gets a block at a time
+_BYTES_PER_BLOCK_CHARACTER = 64  # while a block's cells are Python objects
 _NUMBER_CHARACTERS = b"0123456789.eE+- "
 
 Doubles = NDArray[np.float64]
 
 
 def decode_text(data: bytes, errors: str = "replace") -> str:
+    # One wide character widens them all, and the narrow text is alive while that is done.
+    width = 1 if data.isascii() else 4 if b"\xf0" in data else 2
+    reserve(len(data) * (width + (width > 1) + width * (b"\r" in data)))
     text = data.decode(json.detect_encoding(data), errors)
     return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
@@ -45,10 +52,16 @@ class Table:
             *range(len(self.layout.example), self.width),
         ]
 
+    @cached_property
+    def lines(self) -> int:
+        """The line breaks from its first row on."""
+        return count_in_steps(self.text, "\n", self.layout.start)
+
     def name(self, column: int) -> str:
         return self.layout.names[column] if column < len(self.layout.names) else ""
 
     def texts(self, column: int) -> list[str]:
+        reserve(sys.getsizeof(self.text))
         lines = [line for _, line in content_lines(self.text, self.layout.start)]
         if broken := next((line for line in lines if line.count('"') % 2), None):
             raise BadInputError(f"a quote is left open in {broken[:40]!r}: a cell cannot hold a line break")
@@ -57,6 +70,8 @@ class Table:
     def numbers(self, columns: list[int], clock: int | None = None) -> Doubles:
         """Rows by `columns`. The column numbered `clock` holds times of day, given as seconds."""
         readers = {column: _seconds if column == clock else self.layout.number for column in columns}
+        most_cells = min((self.lines + 1) * len(columns), len(self.text) // 2 + 1)
+        reserve(16 * most_cells + _BYTES_PER_BLOCK_CHARACTER * min(len(self.text), _BLOCK_CHARACTERS))
         blocks = [np.empty((0, len(columns)))]
         line_number = self.text.count("\n", 0, self.layout.start) + 1
         for block in self._blocks():
@@ -79,6 +94,7 @@ class Table:
         block = (block.replace(",", ".") if self.layout.decimal_comma else block).rstrip("\n")
         if (values := self._read_as_json(block.encode(errors="replace"))) is not None:
             return values[:, columns]
+        require_time_for(len(block) // 16)
         try:
             values = np.loadtxt(
                 block.split("\n"), delimiter=self.layout.delimiter, quotechar='"', comments=None, ndmin=2
@@ -102,6 +118,7 @@ class Table:
     def _read_cell_by_cell(
         self, block: str, first_number: int, columns: list[int], readers: Mapping[int, Callable[[str], float]]
     ) -> Doubles:
+        require_time_for(block.count("\n") * self.width)
         values = []
         for line_number, line in enumerate(block.split("\n"), start=first_number):
             if not line or not is_content(line):
@@ -132,20 +149,31 @@ class Row(Table):
     width = 1
 
     def __init__(self, line: str, layout: Layout) -> None:
+        reserve(3 * sys.getsizeof(line))
         delimiter = layout.delimiter or " "
-        line = line.rstrip().rstrip(delimiter)
-        if layout.delimiter:  # an empty cell must not become a blank line, which would be skipped
-            line = re.sub(rf"(^|{re.escape(delimiter)}) *(?={re.escape(delimiter)})", r'\1""', line)
-        column = (
-            line.replace('","', '"\n"') if layout.decimal_comma and delimiter == "," else line.replace(delimiter, "\n")
-        )
-        super().__init__(
-            column if layout.delimiter else re.sub(r"\n\n+", "\n", column.strip()),
-            Layout(";", layout.decimal_comma, example=("0",)),
-        )
+        line = line.rstrip().rstrip(delimiter + " ")
+        between_cells = '","' if layout.decimal_comma and delimiter == "," else delimiter
+        line_break = between_cells.replace(delimiter, "\n")
+        empty_cell = re.compile(rf"(^|{re.escape(delimiter)}) *(?={re.escape(delimiter)}|$)")
+        stretches = []
+        for stretch in _stretches(line, between_cells):
+            if layout.delimiter:  # an empty cell must not become a blank line, which would be skipped
+                stretches.append(empty_cell.sub(r'\1""', stretch).replace(between_cells, line_break))
+            elif cells := stretch.split():
+                stretches.append("\n".join(cells))
+        super().__init__(line_break.join(stretches), Layout(";", layout.decimal_comma, example=("0",)))
 
     def _place(self, line_number: int, column: int | None = None) -> str:
         return f"column {line_number - 1} (counting from 0)"
+
+
+def _stretches(line: str, separator: str) -> Iterator[str]:
+    """Like str.split, but only at a separator for each block."""
+    start = 0
+    while (end := line.find(separator, start + _BLOCK_CHARACTERS)) >= 0:
+        yield line[start:end]
+        start = end + len(separator)
+    yield line[start:]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
