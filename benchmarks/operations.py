@@ -85,8 +85,9 @@ def memory(cap: int | None) -> None:
             *[large.Call("amplitude", large.ragged_csv(19_800_000), gzipped=True)] * 2,
         ],
         "32 FLACs of 20 million samples": [large.Call("amplitude", large.flac(20_000_000))] * 32,
-        "20 explanations of such a PNG, each abandoned": [large.Call("cifar10", large.png(9990), "explain", stays=0.1)]
-        * 20,
+        "20 explanations of such a PNG, abandoned in turn": [
+            large.Call("cifar10", large.png(9990), "explain", stays=step / 2) for step in range(1, 21)
+        ],
         "4 JSON lists of 19 million numbers": [large.Call("amplitude", large.json_list(19_000_000))] * 4,
         "12 answers of 100,000 windows, never read": [
             large.Call("amplitude", large.flac(102_047), "predict?hop=1", stays=10)

@@ -59,7 +59,8 @@ def _require_few(commas: int, most_values: int) -> None:
 
 def not_json(data: bytes, complaint: Exception) -> CnnserveError:
     """Why a parser rejected `data`."""
-    stray = _NOT_FINITE.search(data)
+    offsets = [offset for word in (b"NaN", b"Infinity") if (offset := data.find(word)) >= 0]
+    stray = _NOT_FINITE.search(data, min(offsets)) if offsets else None  # `find` is many times quicker
     if stray and (place := _place_of(data, stray.start())):
         return BadInputError(f"the value at {place} is null, NaN or infinite: every value must be a finite number")
     return BadRequestError(f"the body is not valid JSON: {first_line(complaint)}")

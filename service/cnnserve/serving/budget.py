@@ -13,25 +13,31 @@ from typing import TypeVar, TypeVarTuple
 
 from cnnserve import effort
 from cnnserve.errors import OverloadedError, TooLargeError
+from cnnserve.memory import resident_memory
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _PATIENCE_SECONDS = 30
+_LEAST_BYTES = 16 * 2**20
 _FULL = "the server's memory is taken by other requests: try again shortly"
 
 
 class Budget:
     """Large claims are met in order of age, and leave an eighth to small ones, so that neither kind starves."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.stray = 0  # memory that the process has gained and that no claim accounts for
+    def __init__(self, most: int, ceiling: int) -> None:
+        """It has `most` bytes, or what the process's own memory leaves of `ceiling`."""
+        self._most, self._ceiling = most, ceiling
+        self.size = most
+        self._at_rest = 0  # what the process held when nothing was last claimed
+        self._shortfall = 0  # the part of `size` that has gone to unclaimed growth while steps were running
         self.taken = 0
         self.waiting: list[Claim] = []  # the oldest first
         self._claims: set[Claim] = set()  # those that have any
         self._lock = threading.RLock()  # decoders reserve from their threads
         self._numbers = count()
+        self.resize()
 
     @property
     def largest(self) -> int:
@@ -40,6 +46,21 @@ class Budget:
 
     def claim(self) -> "Claim":
         return Claim(self, next(self._numbers))
+
+    def unclaimed(self) -> int:
+        """What the process holds beyond all claims, or less: a claim that is only partly used hides some."""
+        return resident_memory() - self.taken
+
+    def resize(self) -> None:
+        """Models come and go, and libraries grow with use."""
+        with self._lock:
+            if not self.taken:
+                self._at_rest = self.unclaimed()
+            if all(claim.total == claim.held for claim in self._claims):
+                self.size, self._shortfall = self._room(), 0
+            else:
+                self._note_growth()
+        self.wake()
 
     def require_possible(self, total: int) -> None:
         if total > self.largest:
@@ -58,18 +79,21 @@ class Budget:
 
     def set_total(self, claim: "Claim", total: int) -> None:
         with self._lock:
-            self.taken += total - claim.total
-            claim.total = total
+            freed, claim.total = claim.total - total, total
+            self.taken -= freed
             if total:
                 self._claims.add(claim)
             else:
                 self._claims.discard(claim)
+        if self.waiting and not self._is_small(freed):  # before it is handed on, see what is really free
+            self._note_growth()
         self.wake()
 
     def wake(self) -> None:
         with self._lock:
             for claim in self.waiting.copy():
-                if self.take(claim, claim.wanted, for_work=True):
+                no_longer_possible = claim.held + claim.wanted > self.largest  # its next attempt will say so
+                if no_longer_possible or self.take(claim, claim.wanted, for_work=True):
                     self.waiting.remove(claim)
                     claim.granted.set()
 
@@ -90,10 +114,16 @@ class Budget:
             with self._lock:
                 self.waiting = [each for each in self.waiting if each is not claim]
 
+    def _room(self) -> int:
+        return max(_LEAST_BYTES, min(self._most, self._ceiling - max(self._at_rest, self.unclaimed())))
+
+    def _note_growth(self) -> None:
+        self._shortfall = max(self._shortfall, self.size - self._room())
+
     def _fits(self, claim: "Claim", more: int, for_work: bool) -> bool:
-        if not self.waiting and self.taken + more + self.stray <= self.largest:
+        if not self.waiting and self.taken + more + self._shortfall <= self.largest:
             return True
-        if self.taken + more + self.stray > self.size:
+        if self.taken + more + self._shortfall > self.size:
             return False
         is_small = self._is_small(claim.total + more)
         its_kind = [each for each in self._claims if each is not claim and self._is_small(each.total) == is_small]
@@ -151,7 +181,8 @@ class Claim:
                 if not self.wanted:
                     raise
             # Half as much again each time, so that a request of many inputs does not start over for each of them.
-            self.wanted = min(max(self.wanted, last_wanted * 3 // 2), self._budget.largest - self.held)
+            generous = min(last_wanted * 3 // 2, self._budget.largest * 7 // 8 - self.held)
+            self.wanted = max(self.wanted, generous)
             await self._budget.wait_for(self)
 
     async def attempt(self, step: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:

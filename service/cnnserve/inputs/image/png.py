@@ -7,7 +7,7 @@ import numpy as np
 import pyspng
 from numpy.typing import NDArray
 
-from cnnserve.effort import reserve
+from cnnserve.effort import require_time_for, reserve
 
 _START = struct.Struct(">8xI4sIIBB")  # the first chunk's length and name, then width, height, depth and colour type
 _JOINT = struct.Struct(">II4s")  # a chunk's checksum, then the next one's length and name
@@ -15,6 +15,7 @@ _PLAIN_CHUNKS = frozenset({b"IDAT", b"IEND", b"pHYs", b"sRGB", b"gAMA", b"cHRM",
 _PLAIN_MODES = {0: "L", 2: "RGB", 6: "RGBA"}
 # libspng holds the interpreter lock, so larger files are left to Pillow, which does not.
 _MOST_PLAIN_PIXELS = 2**20
+_MOST_INFLATION, _MOST_TEXT = 1032, 2**20  # zlib's highest ratio, and Pillow's limit for a chunk
 
 
 def plain_pixels(data: bytes, most_pixels: int) -> NDArray[np.uint8] | None:
@@ -22,15 +23,21 @@ def plain_pixels(data: bytes, most_pixels: int) -> NDArray[np.uint8] | None:
     try:
         length, name, width, height, depth, colour_type = _START.unpack_from(data)
         start, plain = 12, depth == 8 and colour_type in _PLAIN_MODES
-        view = memoryview(data)
+        view, texts = memoryview(data), 0
         while name != b"IEND":
             end, critical = start + 4 + length, name < b"a"  # as in libpng, only capitalised chunks must be sound
             checksum, length, name = _JOINT.unpack_from(data, end)
             if critical and zlib.crc32(view[start:end]) != checksum:
                 raise ValueError("a checksum is wrong")
-            start, plain = end + 8, plain and name in _PLAIN_CHUNKS
+            start = end + 8
+            if name not in _PLAIN_CHUNKS:
+                plain = False
+                texts += min(length * _MOST_INFLATION, _MOST_TEXT) if name in (b"zTXt", b"iTXt") else 0
     except struct.error:
         raise ValueError("it ends early") from None
+    if texts:  # Pillow inflates them all, and keeps them
+        require_time_for(texts // _MOST_INFLATION)
+        reserve(min(texts, 64 * _MOST_TEXT))
     if not plain or (pixels := width * height) > most_pixels or pixels > _MOST_PLAIN_PIXELS:
         return None
     reserve(16 * pixels)  # as an array, as Pillow's, and on its background
