@@ -2,7 +2,7 @@
 
 import json
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Final, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from cnnserve.errors import BadModelError, describe_invalid
 
 METADATA_KEY = "cnnserve.card"
-FORMAT_VERSION = 1
+FORMAT_VERSION: Final = 2
 
 Floats = NDArray[np.float32]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -155,7 +155,7 @@ class Reference(Strict):
 
 
 class Card(Strict):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]  # 2 only adds fields, whose defaults are what 1 means
     description: str
     labels: Annotated[list[str], Field(min_length=2)]
     input: InputSpec

@@ -54,7 +54,7 @@ def test_a_bad_file_leaves_the_old_one_serving_and_shows(tmp_path):
     tampered.graph.CopyFrom(favouring(0).graph)
     bad = {
         "cannot load it": B[: len(B) // 8],
-        "upgrade cnnserve": model_bytes(1, format_version=2),
+        "upgrade cnnserve": model_bytes(1, format_version=3),
         "differ by": tampered.SerializeToString(),
         "has no card": favouring(1).SerializeToString(),
     }

@@ -11,6 +11,7 @@ from PIL import Image
 from cnnserve.errors import BadInputError, BadRequestError, CnnserveError, UnsupportedFormatError
 from cnnserve.inputs.formats import IMAGE_FORMATS, SIGNAL_FORMATS
 from cnnserve.inputs.options import Options
+from cnnserve.inputs.signal.channels import Signal
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class Picture:
         return 4 * self.image.width * self.image.height
 
 
-Source = bytes | Path | NDArray[Any] | Picture
+Source = bytes | Path | NDArray[Any] | Picture | Signal
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ import numpy as np
 from cnnserve.answers.scores import Doubles
 from cnnserve.card import Floats
 from cnnserve.errors import UsageError
-from cnnserve.inputs.signal.channels import finite_floats
+from cnnserve.inputs.signal.channels import Wanted, finite_floats
 from cnnserve.inputs.signal.reading import load_signal
 from cnnserve.inputs.sources import Source
 from cnnserve.limits import DEFAULT_LIMITS
@@ -46,7 +46,7 @@ class _Glimpse:
 
 def survey_signals(part: Part, options: DataOptions) -> SignalSurvey:
     def read(item: Source) -> _Glimpse:
-        signal = load_signal(item, options.column, None, DEFAULT_LIMITS.max_samples)
+        signal = load_signal(item, Wanted(column=options.column), DEFAULT_LIMITS.max_samples)
         length = signal.values.shape[1]
         thinned = finite_floats(signal.values)[:, :: 1 + length // _VALUES_KEPT].copy()
         return _Glimpse(thinned, length, options.sample_rate or signal.rate)

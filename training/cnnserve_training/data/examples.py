@@ -20,7 +20,7 @@ from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.kinds import kind_of
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepared import Prepared
-from cnnserve.inputs.signal.channels import finite_floats
+from cnnserve.inputs.signal.channels import Wanted, finite_floats
 from cnnserve.inputs.signal.reading import load_signal
 from cnnserve.inputs.sources import Source
 from cnnserve.inputs.unpacking import unpack_given
@@ -150,5 +150,5 @@ def _prepare_one(kind: InputKind, part: Part, options: Options, index: int) -> P
 
 
 def _cut_at_annotations(spec: BeatInput, record: Source, beats: Beats, options: Options) -> Prepared:
-    lead = load_signal(record, options.column or "MLII", 1, DEFAULT_LIMITS.max_samples)
+    lead = load_signal(record, Wanted(1, options.column or "MLII"), DEFAULT_LIMITS.max_samples)
     return cut_beats(spec, finite_floats(lead.values), lead.rate or spec.sample_rate, DEFAULT_LIMITS, beats.peaks)

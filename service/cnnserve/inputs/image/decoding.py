@@ -14,6 +14,7 @@ from cnnserve.inputs.image import png, webp
 from cnnserve.inputs.image.colour import Pixels, to_eight_bit, to_srgb
 from cnnserve.inputs.image.jpeg import decode_jpeg
 from cnnserve.inputs.image.sizes import decoding_bytes, picture_bytes, viewing_bytes
+from cnnserve.inputs.signal.channels import Signal
 from cnnserve.inputs.sources import Picture, Source, read_file, wrong_format
 from cnnserve.limits import Limits, require_within
 
@@ -38,7 +39,8 @@ def load_image(source: Source, least_side: int, limits: Limits) -> Picture | Pix
     if not isinstance(source, bytes):
         if isinstance(source, Path):
             return load_image(read_file(source), least_side, limits)
-        if isinstance(source, np.ndarray) and source.dtype != np.uint8:  # a JSON list of numbers gives floats
+        # A JSON list of numbers gives floats.
+        if isinstance(source, Signal) or (isinstance(source, np.ndarray) and source.dtype != np.uint8):
             raise UnsupportedFormatError(f"{_WANTED}, but it was sent a signal")
         return source
     found = format_of(source)

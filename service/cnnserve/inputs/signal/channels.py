@@ -15,8 +15,20 @@ from cnnserve.errors import BadInputError
 class Signal:
     values: NDArray[Any]  # channels by samples
     rate: float | None = None
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # one for each channel, or none
     rate_doubt: str | None = None  # why a time column gives no rate
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """Which of a file's channels to read. Readers hand it to `choose_columns` or `select_channels`."""
+
+    count: int | None = None  # None takes any
+    column: str | None = None  # the caller's choice
 
 
 def from_array(array: NDArray[Any], channels: int | None) -> Signal:
@@ -31,8 +43,9 @@ def from_array(array: NDArray[Any], channels: int | None) -> Signal:
     return Signal(array if rows == channels or (columns != channels and rows <= columns) else array.T)
 
 
-def choose_columns(names: dict[int, str], column: str | None, channels: int | None) -> list[int]:
-    """`names` has each candidate's number and its name, which may be empty. `channels` of None takes any count."""
+def choose_columns(names: dict[int, str], wanted: Wanted) -> list[int]:
+    """`names` has each candidate's number and its name, which may be empty."""
+    column, channels = wanted.column, wanted.count
     if column is None:
         chosen = list(names)
     else:
@@ -60,14 +73,14 @@ def _listed(names: dict[int, str]) -> str:
     return ", ".join(shown) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
 
 
-def select_channels(signal: Signal, column: str | None, channels: int | None) -> Signal:
+def select_channels(signal: Signal, wanted: Wanted) -> Signal:
     count = len(signal.values)
-    if column is None and channels in (count, None):
+    if wanted.column is None and wanted.count in (count, None):
         return signal
     names = dict(enumerate(signal.names)) or dict.fromkeys(range(count), "")
-    chosen = choose_columns(names, column, channels)
+    chosen = choose_columns(names, wanted)
     reserve(len(chosen) * signal.values.shape[1] * signal.values.itemsize)
-    return replace(signal, values=signal.values[chosen], names=())
+    return replace(signal, values=signal.values[chosen], names=tuple(names[number] for number in chosen))
 
 
 @np.errstate(over="ignore", invalid="ignore")

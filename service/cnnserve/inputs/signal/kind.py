@@ -12,7 +12,7 @@ from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepared import Prepared
 from cnnserve.inputs.scaling import Scaling
-from cnnserve.inputs.signal.channels import finite_floats
+from cnnserve.inputs.signal.channels import Wanted, finite_floats
 from cnnserve.inputs.signal.reading import load_signal
 from cnnserve.inputs.signal.windows import cut_windows
 from cnnserve.inputs.sources import Source
@@ -28,7 +28,7 @@ class SampledKind(InputKind):
 
     def read(self, source: Source, options: Options, limits: Limits, channels: int) -> tuple[Floats, float | None]:
         """The samples by channel, and their rate if the model has a use for it and the caller or the file gives it."""
-        signal = load_signal(source, options.column, channels, self.most_values(limits))
+        signal = load_signal(source, Wanted(channels, options.column), self.most_values(limits))
         values = finite_floats(signal.values)
         if not self.spec.sample_rate:
             return values, None

@@ -5,7 +5,7 @@ from pathlib import Path
 from cnnserve.errors import UnsupportedFormatError
 from cnnserve.inputs.formats import format_of
 from cnnserve.inputs.signal.binary_files import read_audio, read_npy
-from cnnserve.inputs.signal.channels import Signal, from_array, select_channels
+from cnnserve.inputs.signal.channels import Signal, Wanted, from_array, select_channels
 from cnnserve.inputs.signal.recordings import is_recording, read_recording
 from cnnserve.inputs.signal.text import read_text_signal
 from cnnserve.inputs.sources import Picture, Source, read_file, wrong_format
@@ -13,22 +13,24 @@ from cnnserve.inputs.sources import Picture, Source, read_file, wrong_format
 _WANTED = "this model takes signals (CSV or text, NPY, WAV, FLAC or a JSON list of numbers)"
 
 
-def load_signal(source: Source, column: str | None, channels: int | None, most_values: int) -> Signal:
-    """Only the chosen channels. `channels` of None takes as many as there are."""
+def load_signal(source: Source, wanted: Wanted, most_values: int) -> Signal:
+    """Only the chosen channels."""
     if isinstance(source, Path):
         if is_recording(source):
-            return read_recording(source, column, channels)
+            return read_recording(source, wanted)
         source = read_file(source)
     if isinstance(source, Picture):
         raise UnsupportedFormatError(f"{_WANTED}, but it was sent an image")
+    if isinstance(source, Signal):
+        return select_channels(source, wanted)
     if not isinstance(source, bytes):
-        return select_channels(from_array(source, channels), column, channels)
+        return select_channels(from_array(source, wanted.count), wanted)
     match format_of(source):
         case "TEXT":
-            return read_text_signal(source, column, channels, most_values)
+            return read_text_signal(source, wanted, most_values)
         case "NPY":
-            return load_signal(read_npy(source, most_values), column, channels, most_values)
+            return load_signal(read_npy(source, most_values), wanted, most_values)
         case "WAV" | "FLAC" as audio:
-            return select_channels(read_audio(source, audio, most_values), column, channels)
+            return select_channels(read_audio(source, audio, most_values), wanted)
         case other:
             raise wrong_format(source, other, _WANTED)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cnnserve.errors import BadInputError, CnnserveError, UsageError, first_line
-from cnnserve.inputs.signal.channels import Signal, choose_columns, from_array
+from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns, from_array
 
 _SUFFIXES = (".hea", ".edf", ".bdf", ".mat")
 _RATE_NAMES = frozenset({"fs", "sr", "rate", "sample_rate", "samplerate", "sampling_rate", "srate", "sfreq"})
@@ -23,12 +23,12 @@ def is_companion(path: str) -> bool:
     return path.endswith((".dat", ".atr", ".xws", ".mat")) and Path(path).with_suffix(".hea").exists()
 
 
-def read_recording(path: Path, column: str | None, channels: int | None) -> Signal:
+def read_recording(path: Path, wanted: Wanted) -> Signal:
     """Only the chosen channels."""
     suffix = path.suffix.lower()
     read = _read_wfdb if path.with_suffix(".hea").exists() else _read_matlab if suffix == ".mat" else _read_edf
     try:
-        return read(path, column, channels)
+        return read(path, wanted)
     except ImportError as error:
         raise UsageError(f"reading {suffix} files needs an extra: pip install 'cnnserve[recordings]'") from error
     except CnnserveError:
@@ -37,28 +37,28 @@ def read_recording(path: Path, column: str | None, channels: int | None) -> Sign
         raise BadInputError(f"this {suffix} file is truncated or corrupt: {first_line(error)}") from error
 
 
-def _read_wfdb(path: Path, column: str | None, channels: int | None) -> Signal:
+def _read_wfdb(path: Path, wanted: Wanted) -> Signal:
     import wfdb
 
     record = wfdb.read_record(path.absolute().with_suffix(""), layout="uniform", resolution=32)
     names = {number: each.logical.name or "" for number, each in enumerate(record.metadata.channels)}
-    return Signal(record.signals.values.T[choose_columns(names, column, channels)], record.metadata.fs)
+    return Signal(record.signals.values.T[choose_columns(names, wanted)], record.metadata.fs)
 
 
-def _read_edf(path: Path, column: str | None, channels: int | None) -> Signal:
+def _read_edf(path: Path, wanted: Wanted) -> Signal:
     import edfio
 
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*(truncated|data records)")
         signals: Any = (edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf)(path).signals
     names = {number: signal.label for number, signal in enumerate(signals)}
-    chosen = [signals[number] for number in choose_columns(names, column, channels)]
+    chosen = [signals[number] for number in choose_columns(names, wanted)]
     if len({signal.sampling_frequency for signal in chosen}) > 1:
         raise BadInputError("its channels have different rates: choose with `column` some that share one")
     return Signal(np.stack([signal.data for signal in chosen]), chosen[0].sampling_frequency)
 
 
-def _read_matlab(path: Path, column: str | None, channels: int | None) -> Signal:
+def _read_matlab(path: Path, wanted: Wanted) -> Signal:
     """Every row or column of every numeric variable is a candidate. A scalar named like `fs` is the rate."""
     import h5py
     from scipy.io import loadmat
@@ -74,8 +74,8 @@ def _read_matlab(path: Path, column: str | None, channels: int | None) -> Signal
     rates = [float(each.item()) for name, each in arrays.items() if each.size == 1 and name.lower() in _RATE_NAMES]
     candidates: dict[str, Any] = {}
     for name, array in arrays.items():
-        rows = list(from_array(array, channels).values) if array.size > 1 else []
+        rows = list(from_array(array, wanted.count).values) if array.size > 1 else []
         candidates |= {name if len(rows) == 1 else f"{name}:{number}": row for number, row in enumerate(rows)}
     rows = list(candidates.values())
-    chosen = choose_columns(dict(enumerate(candidates)), column, channels)
+    chosen = choose_columns(dict(enumerate(candidates)), wanted)
     return Signal(np.stack([rows[number] for number in chosen]), rates[0] if rates else None)

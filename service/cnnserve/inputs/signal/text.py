@@ -8,7 +8,7 @@ import numpy as np
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.apart import count_in_steps
-from cnnserve.inputs.signal.channels import Signal, choose_columns, select_channels
+from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns, select_channels
 from cnnserve.inputs.tables.layout import MISSING, NUMBER, content_lines, is_content, line_end
 from cnnserve.inputs.tables.table import CLOCK, Doubles, Row, Table, decode_text
 from cnnserve.limits import require_within
@@ -32,7 +32,7 @@ _LONGEST_LINE, _MOST_SEARCHED = 2**21, 2**16
 _BYTES_PER_TIME = 56  # while the rate is worked out
 
 
-def read_text_signal(data: bytes, column: str | None, channels: int | None, most_values: int) -> Signal:
+def read_text_signal(data: bytes, wanted: Wanted, most_values: int) -> Signal:
     if len(data) > 2 * most_values:  # a sample is a line, or in a file of few lines a cell
         count = count_in_steps(data, b"\n")
         if count <= _MOST_TITLES:
@@ -44,18 +44,18 @@ def read_text_signal(data: bytes, column: str | None, channels: int | None, most
     rate = float(stated[1]) * (1000 if stated[2] else 1) or None if stated else None
     rows = [line for _, line in islice(content_lines(table.text, layout.start), 2)]
     if len(rows) == 1:
-        return select_channels(Signal(_one_row(table, rows[0]), rate), column, channels)
+        return select_channels(Signal(_one_row(table, rows[0]), rate), wanted)
     _require_narrow_lines(table)
 
     numeric = table.numeric
-    if table.width > max(64, channels or 0) and table.width > table.lines:
-        return select_channels(_channels_in_rows(table, numeric, rate), column, channels)
+    if table.width > max(64, wanted.count or 0) and table.width > table.lines:
+        return select_channels(_channels_in_rows(table, numeric, rate), wanted)
 
     clock = next((number for number, cell in enumerate(layout.example) if CLOCK.search(cell)), None)
-    axes = _axes(table, numeric, channels)
+    axes = _axes(table, numeric, wanted.count)
     if len(axes) == len(numeric):
         raise BadInputError("the table has times, but no column of numbers beside them")
-    chosen = choose_columns({number: table.name(number) for number in numeric if number not in axes}, column, channels)
+    chosen = choose_columns({number: table.name(number) for number in numeric if number not in axes}, wanted)
     time = next((number for number in axes if not _is_index(table, number)), clock)
     values = table.numbers(chosen if time is None else [*chosen, time], clock if time == clock else None).T
     if time is None or rate:
