@@ -48,10 +48,11 @@ def test_a_pickle_is_not_taken_for_a_checkpoint(recipe, easy, tmp_path):
 
 
 def test_a_diverged_run_stops_and_keeps_the_old_model(recipe, easy, tmp_path):
-    (tmp_path / "m.onnx").write_bytes(b"old")
+    run("train", recipe(epochs=1), "--data", easy["image"], "--out", tmp_path / "m.onnx")
+    old = (tmp_path / "m.onnx").read_bytes()
     wild = recipe(training='learning_rate = 1e30\noptimizer = "sgd"')
     assert "diverged in epoch 1" in refusal("train", wild, "--data", easy["image"], "--out", tmp_path / "m.onnx")
-    assert (tmp_path / "m.onnx").read_bytes() == b"old"
+    assert (tmp_path / "m.onnx").read_bytes() == old
 
 
 def test_two_processes_under_torchrun(recipe, easy, tmp_path):

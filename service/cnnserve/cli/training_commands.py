@@ -19,6 +19,7 @@ def _sizes(text: str) -> list[float]:
     return _numbers(text, "x")
 
 
+_OVERWRITE = Option(["--overwrite"], is_flag=True, help="replace --out even if it is not a model for the same task")
 _DATA_OPTIONS = [
     Option(["--label-column"], help="a table's column of labels (default: found by its name or place)"),
     Option(["--group-column"], help="a table's column that names the recording or person of each row"),
@@ -37,6 +38,7 @@ TRAINING_COMMANDS = [
             ["--data"], type=PATH, help="a folder, a table or an NPZ file (default: download the recipe's data set)"
         ),
         Option(["--out"], type=PATH, help="the ONNX file to write (default: RECIPE.onnx)"),
+        _OVERWRITE,
         Option(["--epochs"], type=COUNT),
         Option(["--seed"], type=INDEX, default=0),
         Option(["--pretrained"], metavar="timm/NAME", help="fine-tune this backbone"),
@@ -62,6 +64,7 @@ TRAINING_COMMANDS = [
         "Give a card to a model from elsewhere.\n\nSOURCE is an ONNX classifier, or timm/NAME.",
         Argument(["source"]),
         Option(["--out"], type=PATH, required=True),
+        _OVERWRITE,
         Option(["--labels"], type=PATH, help="a text file with one label a line, or a JSON list"),
         Option(["--calibrate"], type=PATH, metavar="DIR", help="typical inputs, from which to make an int8 file"),
         Option(

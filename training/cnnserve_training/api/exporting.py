@@ -13,6 +13,7 @@ from cnnserve.inputs.options import DEFAULT_OPTIONS
 from cnnserve.inputs.unpacking import files_under
 from cnnserve_training.api.calls import api_call, model_path
 from cnnserve_training.api.keywords import PreprocessingKeywords
+from cnnserve_training.api.replacing import replaced_by
 from cnnserve_training.api.results import Exported
 from cnnserve_training.data.dataset import Part
 from cnnserve_training.data.examples import make_examples
@@ -37,13 +38,15 @@ def export(
     *,
     labels: Labels | None = None,
     calibrate: Any = None,
+    overwrite: bool = False,
     verbose: bool = False,
     **options: Unpack[PreprocessingKeywords],
 ) -> Exported:
     """Writes a torch module, an ONNX classifier or timm/NAME as a model file. A module is left as it is.
 
     The options say how its inputs were prepared in training. `calibrate` is a folder, an array or a list of typical
-    inputs, from which to make an int8 file.
+    inputs, from which to make an int8 file. Without `overwrite`, only a model with the same labels and input is
+    replaced.
     """
     with api_call(verbose) as notes:
         refuse_unknown(options, Preprocessing)
@@ -52,11 +55,15 @@ def export(
             raise UsageError(f"{option('out')} is the source file, which would be lost: choose another")
         if isinstance(calibrate, str | os.PathLike) and not Path(calibrate).is_dir():
             raise UsageError(f"{option('calibrate')} needs a folder of typical inputs, and {calibrate} is not one")
+        replaced = replaced_by(path, overwrite)
 
         graph, card = imported(model, None if labels is None else read_labels(labels), stated)
+        replaced.require_labels(card.labels)
+        replaced.require_input(card.input)
         classifier = as_served(graph, card)  # what a server would refuse is never written
         twin = None if calibrate is None else _int8_twin(graph, classifier, calibrate)
         int8_path = write_model(graph, card, twin, path)
+        replaced.note_lost_int8(int8_path)
         return Exported(path, int8_path, notes.left_out, notes.messages)
 
 

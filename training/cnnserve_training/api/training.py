@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
+import numpy as np
 import onnx
 import torch
 from pydantic import Field, PositiveInt
@@ -15,6 +16,7 @@ from cnnserve.errors import UsageError
 from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.api.calls import api_call, model_path, writable_path
 from cnnserve_training.api.keywords import TrainKeywords
+from cnnserve_training.api.replacing import replaced_by
 from cnnserve_training.api.results import Trained, evaluation_of
 from cnnserve_training.auto.choice import choose_recipe
 from cnnserve_training.auto.own_module import ModuleSchedule, recipe_for_module
@@ -61,6 +63,7 @@ def train(
     test: Data | None = None,
     labels: Labels | None = None,
     out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     epochs: int | None = None,
     seed: int = 0,
     pretrained: str | None = None,
@@ -73,6 +76,7 @@ def train(
     `recipe` is "auto", a built-in name, a TOML file, or a torch module, which gets the trained weights at the end.
     `data`, `validation` and `test` are each a path or a pair (x, y). Inputs with the same value in `groups` stay on one
     side of the validation split. `labels` gives the classes' order, and their names where y holds numbers.
+    Without `overwrite`, only a model with the same labels and input is replaced.
     """
     with api_call(verbose) as notes, borrowed_torch(with_gpus=True):
         refuse_unknown(options, DataOptions, Preprocessing, ModuleSchedule)
@@ -90,9 +94,11 @@ def train(
         if labels is not None:
             dataset = with_classes(dataset, read_labels(labels))
         path = model_path(_default_out(recipe, dataset) if out is None else out)
+        replaced = replaced_by(path, overwrite)
         report_path = _report_path(report, path)
         if "train" not in dataset.parts or len(dataset.class_names()) < 2:
             raise UsageError("training needs a train part with at least two classes")
+        replaced.require_labels(dataset.class_names())
 
         if isinstance(recipe, nn.Module):
             torch.manual_seed(run.seed)  # lazy layers draw their weights on the first trial input
@@ -101,9 +107,11 @@ def train(
         else:
             chosen = written or choose_recipe(dataset, reading, run.pretrained, run.epochs)
             plan = _plan_of(chosen.with_epochs(run.epochs), Path(recipe), dataset, is_written=written is not None)
+        sizes_may_vary = recipe == "auto" and not isinstance(dataset.parts["train"].items, np.ndarray)
+        replaced.require_input(plan.recipe.input, resized_from=dataset.name if sizes_may_vary else None)
         split = split_examples(plan.recipe, dataset, reading, run.seed)
 
-        checkpoint = checkpoint_for(path, plan.recipe, run.seed, split.train, plan.module)
+        checkpoint = checkpoint_for(path, plan.recipe, run.seed, split, dataset.class_names(), plan.module)
         fitted = run_training(plan.recipe, len(dataset.class_names()), split, run.seed, checkpoint, plan.module)
         if plan.module and isinstance(recipe, nn.Module):
             plan.module.copy_weights_to(recipe)
@@ -113,6 +121,7 @@ def train(
         spec = plan.recipe.input
         graph = to_onnx(fitted.network, spec.shape, kind_of(spec).normalize(split.validation.rows[:8]))
         published = publish(graph, _card_of(graph, plan, dataset, run.seed), split, path)
+        replaced.note_lost_int8(published.int8_path)
         checkpoint.path.unlink()
         role, measurements = published.split, published.measurements
         if report_path:

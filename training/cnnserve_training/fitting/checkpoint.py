@@ -11,15 +11,17 @@ from torch import nn
 from cnnserve.errors import UsageError, first_line
 from cnnserve.files import write_atomically
 from cnnserve_training.fitting.history import Epoch
+from cnnserve_training.notes import note
 from cnnserve_training.options import option
 
-_FORMAT_VERSION = "1"
+_FORMAT_VERSION = "2"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     run: str  # a digest of the recipe, data and seed: only the same run may resume
+    format_1_run: str  # the digest by which format 1 knew this run
 
     def save(self, network: nn.Module, optimizers: list[torch.optim.Optimizer], history: list[Epoch]) -> None:
         tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
@@ -54,8 +56,17 @@ class Checkpoint:
                 metadata = file.metadata() or {}
         except safetensors.SafetensorError as error:
             raise UsageError(f"{self.path} is not a checkpoint ({first_line(error)}): {advice}") from error
-        if (metadata.get("format_version"), metadata.get("run")) != (_FORMAT_VERSION, self.run):
+        version = metadata.get("format_version", "")
+        run_in_format = {"1": self.format_1_run, _FORMAT_VERSION: self.run}
+        if version not in run_in_format:
+            raise UsageError(f"{self.path} is not a checkpoint that this release of cnnserve can read: {advice}")
+        if metadata.get("run") != run_in_format[version]:
             raise UsageError(f"{self.path} is from a run with another recipe, data or seed: {advice}")
+        if version == "1":
+            note(
+                f"{self.path} is from an earlier release, so its data could be checked only in part: "
+                "if the data has changed since, delete it to start afresh"
+            )
         return tensors, metadata
 
 

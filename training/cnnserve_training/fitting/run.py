@@ -1,16 +1,15 @@
 """One run of the loop: on the right hardware, from a new network or a checkpoint."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.data.split import Split
 from cnnserve_training.fitting.checkpoint import Checkpoint
+from cnnserve_training.fitting.digests import format_1_digest, run_digest
 from cnnserve_training.fitting.hardware import Hardware, training_hardware
 from cnnserve_training.fitting.history import Epoch
 from cnnserve_training.fitting.loop import DivergedError, fit
@@ -26,16 +25,14 @@ class Fitted:
     is_leader: bool  # of torchrun's processes
 
 
-def checkpoint_for(out: Path, recipe: Recipe, seed: int, train: Examples, module: nn.Module | None) -> Checkpoint:
-    # Without defaults, so that a later release's new options leave old checkpoints valid.
-    digest = hashlib.sha256(f"{recipe.model_dump_json(exclude={'description'}, exclude_defaults=True)} {seed}".encode())
-    digest.update(train.targets.tobytes())
-    digest.update(np.ascontiguousarray(train.rows[:: 1 + len(train) // 64]).tobytes())
-    if module is not None:  # by its form alone: a script that starts again draws other first weights
-        layers = [type(each).__name__ for each in module.modules()]
-        weights = [(name, tuple(each.shape), each.requires_grad) for name, each in module.named_parameters()]
-        digest.update(repr((layers, weights)).encode())
-    return Checkpoint(out.with_suffix(".checkpoint"), digest.hexdigest()[:16])
+def checkpoint_for(
+    out: Path, recipe: Recipe, seed: int, split: Split, classes: list[str], module: nn.Module | None
+) -> Checkpoint:
+    return Checkpoint(
+        out.with_suffix(".checkpoint"),
+        run_digest(recipe, seed, split, classes, module),
+        format_1_digest(recipe, seed, split.train, module),
+    )
 
 
 def run_training(
