@@ -70,7 +70,9 @@ class Table:
     def numbers(self, columns: list[int], clock: int | None = None) -> Doubles:
         """Rows by `columns`. The column numbered `clock` holds times of day, given as seconds."""
         readers = {column: _seconds if column == clock else self.layout.number for column in columns}
-        most_cells = min((self.lines + 1) * len(columns), len(self.text) // 2 + 1)
+        most_cells = len(self.text) // 2 + 1
+        if len(self.text) > _BLOCK_CHARACTERS:  # only then is a closer bound worth counting the lines
+            most_cells = min((self.lines + 1) * len(columns), most_cells)
         reserve(16 * most_cells + _BYTES_PER_BLOCK_CHARACTER * min(len(self.text), _BLOCK_CHARACTERS))
         blocks = [np.empty((0, len(columns)))]
         line_number = self.text.count("\n", 0, self.layout.start) + 1
