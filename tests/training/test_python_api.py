@@ -237,7 +237,7 @@ REFUSED = {
     "say which with `channels`": lambda: export(ANY_CHANNELS, "m.onnx", **UNIT),
     "returns a tuple": lambda: export(Small(ending=lambda scores: (scores, scores)), "m.onnx", **UNIT),
     "2 outputs, but there are 3 labels": lambda: export(Small(), "m.onnx", labels=["a", "b", "c"], **UNIT),
-    "map each class number to its label": lambda: export(Small(), "m.onnx", labels={"a": 0, "b": 1}, **UNIT),
+    "map each class number to its label": lambda: export(Small(), "m.onnx", labels={"a": 0, "b": 2}, **UNIT),
     "labels.txt: No such file": lambda: export(Small(), "m.onnx", labels="labels.txt", **UNIT),
     "at least 8 usable inputs": lambda: export(Small(), "m.onnx", calibrate=PICTURES[:3], **UNIT),
 }

@@ -10,7 +10,7 @@ from cnnserve.cli.training_commands import TRAINING_COMMANDS
 from cnnserve.errors import CnnserveError
 from cnnserve.terminal import printable
 
-_EXTRAS = {"timm": "pretrained", "torchvision": "pretrained"}
+_EXTRAS = dict.fromkeys(("huggingface_hub", "timm", "torchvision", "transformers"), "pretrained")
 
 cnnserve = click.Group(
     "cnnserve",

@@ -61,11 +61,12 @@ TRAINING_COMMANDS = [
     command(
         "import",
         "cnnserve_training.commands.import_model:import_model",
-        "Give a card to a model from elsewhere.\n\nSOURCE is an ONNX classifier, or timm/NAME.",
+        "Give a card to a model from elsewhere.\n\n"
+        "SOURCE is an ONNX classifier, or the folder or Hugging Face name of a timm or transformers image classifier.",
         Argument(["source"]),
         Option(["--out"], type=PATH, required=True),
         _OVERWRITE,
-        Option(["--labels"], type=PATH, help="a text file with one label a line, or a JSON list"),
+        Option(["--labels"], type=PATH, help="a text file with one label a line, or a JSON list or mapping"),
         Option(["--calibrate"], type=PATH, metavar="DIR", help="typical inputs, from which to make an int8 file"),
         Option(
             ["--mean"],
@@ -89,6 +90,7 @@ TRAINING_COMMANDS = [
         Option(
             ["--size"], type=_sizes, metavar="SIZE", help="HEIGHTxWIDTH, or a length, where the graph leaves it free"
         ),
+        Option(["--channels"], type=COUNT, help="where the graph runs on any number"),
         Option(
             ["--bgr"], is_flag=True, default=None, help="the model takes blue first; --mean and --std are in its order"
         ),

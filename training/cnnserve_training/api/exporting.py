@@ -42,7 +42,7 @@ def export(
     verbose: bool = False,
     **options: Unpack[PreprocessingKeywords],
 ) -> Exported:
-    """Writes a torch module, an ONNX classifier or timm/NAME as a model file. A module is left as it is.
+    """Writes a torch module, an ONNX classifier or a Hugging Face model as a model file. A module is left as it is.
 
     The options say how its inputs were prepared in training. `calibrate` is a folder, an array or a list of typical
     inputs, from which to make an int8 file. Without `overwrite`, only a model with the same labels and input is

@@ -1,7 +1,7 @@
 """Reads anyone's ONNX classifier, and works out the input that it takes."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,14 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from cnnserve.errors import BadModelError, UsageError, first_line
+from cnnserve.card import Floats
+from cnnserve.engine.session import Session
+from cnnserve.errors import BadModelError, first_line
+from cnnserve_training.importing.graph_edits import drop_unused_nodes
+from cnnserve_training.importing.graph_labels import labels_in_graph
+from cnnserve_training.importing.input_layout import Layout, layout_of
+from cnnserve_training.importing.other_formats import refuse_other_format
 from cnnserve_training.importing.preprocessing import Preprocessing
-from cnnserve_training.options import option
 
 _LEAST_OPSET, _LEAST_IR_VERSION = 13, 7
 
@@ -19,10 +24,14 @@ _LEAST_OPSET, _LEAST_IR_VERSION = 13, 7
 @dataclass(frozen=True)
 class ForeignGraph:
     model: onnx.ModelProto
-    shape: tuple[int, ...]  # of one example, channels first
-    channels_last: bool = False
+    layout: Layout
     element_type: int = onnx.TensorProto.FLOAT
     fixed_batch: int | None = None
+    labels: list[str] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layout.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -32,35 +41,61 @@ class ForeignGraph:
     def takes_integers(self) -> bool:
         return self.dtype.kind in "iu"
 
+    @property
+    def states_bgr(self) -> bool:
+        """Windows ML's metadata, which Custom Vision writes."""
+        metadata = {each.key.lower(): each.value.lower() for each in self.model.metadata_props}
+        return metadata.get("image.bitmappixelformat") == "bgr8" and len(self.shape) == 3 and self.shape[0] == 3
+
+    def batch_of(self, example: Floats) -> np.ndarray[Any, Any]:
+        """One example as the graph takes it, copied to fill a fixed batch."""
+        return self.layout.arrange(np.stack([example] * (self.fixed_batch or 1))).astype(self.dtype)
+
 
 def read_foreign(path: Path, stated: Preprocessing) -> ForeignGraph:
-    model = _load(path)
+    model, labels = _load(path)
     tensor = _only_input(model.graph).type.tensor_type
     declared = [each.dim_value if each.dim_value > 0 else None for each in tensor.shape.dim]  # None where it is free
     if len(declared) not in (3, 4):
-        raise BadModelError(f"its input has {len(declared)} axes, but an image's has 4 and a signal's 3")
+        raise BadModelError(f"its input has {len(declared)} axes, but an image's has 3 or 4 and a signal's 3")
     batch, *dims = declared
-    channels_last = _is_channels_last(dims) if stated.channels_last is None else stated.channels_last
-    channels, sizes = (dims[-1], dims[:-1]) if channels_last else (dims[0], dims[1:])
-    wanted = [channels or stated.channels, *(stated.sizes(len(sizes)) or sizes)]
-    shape = tuple(size for size in wanted if size)
-    if len(shape) < len(dims):
-        raise UsageError(
-            f"the graph leaves its input's size free: give the one that it was trained at with {option('size')}"
-        )
-    return ForeignGraph(model, shape, channels_last, tensor.elem_type, batch)
+    foreign = ForeignGraph(model, Layout(()), tensor.elem_type, batch, labels)
+    session = cache(lambda: Session(model.SerializeToString()))
+
+    def runs(layout: Layout) -> bool:
+        run = session().run
+        try:
+            run(replace(foreign, layout=layout).batch_of(np.zeros(layout.shape, np.float32)))
+        except Exception:  # ONNX Runtime's exceptions share no narrower base
+            return False
+        return True
+
+    return replace(foreign, layout=layout_of(dims, stated, runs))
 
 
-def _load(path: Path) -> onnx.ModelProto:
+def _load(path: Path) -> tuple[onnx.ModelProto, list[str] | None]:
     try:
-        model = onnx.load(path)  # takes in external weights, from the model's own folder only
+        model = onnx.load(path, "protobuf")  # takes in external weights, from the model's own folder only
+        if not model.graph.node:
+            raise ValueError("it holds no graph")
+        labels = labels_in_graph(model)
+        _end_before_the_map(model.graph)
         opset = max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
         if opset < _LEAST_OPSET:
             model = onnx.version_converter.convert_version(model, _LEAST_OPSET)
     except Exception as error:  # protobuf's, the checker's or the converter's
+        refuse_other_format(path)
         raise BadModelError(f"{path} cannot be read as ONNX: {first_line(error)}") from error
     model.ir_version = max(model.ir_version, _LEAST_IR_VERSION)
-    return model
+    return model, labels
+
+
+def _end_before_the_map(graph: onnx.GraphProto) -> None:
+    """A ZipMap only pairs the scores with their labels, as a sequence of maps."""
+    if scores := next((node.input[0] for node in graph.node if node.op_type == "ZipMap"), None):
+        del graph.output[:]
+        graph.output.append(helper.make_tensor_value_info(scores, onnx.TensorProto.FLOAT, None))
+        drop_unused_nodes(graph)
 
 
 def _only_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
@@ -72,18 +107,3 @@ def _only_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
     graph.ClearField("input")
     graph.input.extend(inputs)
     return inputs[0]
-
-
-def _is_channels_last(dims: list[int | None]) -> bool:
-    first, last = dims[0] or math.inf, dims[-1] or math.inf
-    if len(dims) == 3:  # a picture has one channel or three
-        if (first in (1, 3)) != (last in (1, 3)):
-            return last in (1, 3)
-    else:  # a signal has far more samples than channels
-        shorter, longer = sorted((first, last))
-        if shorter < math.inf and longer >= 4 * shorter:
-            return last < first
-    raise UsageError(
-        f"its input's shape {dims} does not tell where the channels are: say with {option('channels_last')} "
-        "or its opposite"
-    )

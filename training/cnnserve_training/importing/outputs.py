@@ -11,18 +11,21 @@ from cnnserve_training.importing.graph_edits import OUTPUT, Step, add_constant, 
 
 TINY = 1e-12  # keeps the logarithm of a probability finite
 _UNBOUNDED = ("Gemm", "MatMul", "Add", "Conv", "BatchNormalization")
-_RANGE_KEEPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast", "ReduceMean", "GlobalAveragePool")
+_VALUE_KEEPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast")
+_RANGE_KEEPING = (*_VALUE_KEEPING, "ReduceMean", "GlobalAveragePool")
 
 
 @dataclass(frozen=True)
 class OutputForm:
     width: int  # a single output is the second of two classes
     is_probability: bool
+    is_before_sigmoids: bool = False
 
     @staticmethod
     def of(graph: onnx.GraphProto, outputs: Floats) -> "OutputForm":
         """From the graph's last operation, and its outputs on trial inputs."""
-        last = _last_operation(graph)
+        node = _last_node(graph, skipping=_RANGE_KEEPING)
+        last = node.op_type if node else None
         within_0_and_1 = bool(outputs.min() >= 0 and outputs.max() <= 1.001)
         if outputs.shape[1] == 1:
             return OutputForm(1, within_0_and_1 and last not in _UNBOUNDED)
@@ -33,6 +36,16 @@ class OutputForm:
             first_class = 1 - outputs if self.is_probability else np.zeros_like(outputs)
             outputs = np.hstack([first_class, outputs])
         return np.log(outputs + np.float32(TINY)) if self.is_probability else outputs
+
+    def without_activation(self, graph: onnx.GraphProto) -> "OutputForm | None":
+        """Takes a last Softmax or Sigmoid out of the graph, if it has one: int8 cannot hold small probabilities."""
+        node = _last_node(graph, skipping=_VALUE_KEEPING)
+        if not self.is_probability or node is None or node.op_type not in ("Softmax", "Sigmoid"):
+            return None
+        is_independent = node.op_type == "Sigmoid" and self.width > 1
+        node.op_type = "Identity"
+        del node.attribute[:]
+        return OutputForm(self.width, is_probability=False, is_before_sigmoids=is_independent)
 
     def end_in_logits(self, graph: onnx.GraphProto) -> None:
         """Adds to the graph what `as_logits` does."""
@@ -48,18 +61,20 @@ class OutputForm:
             steps.append(with_numbers("Mul", "sides", [0, 1]))
         if self.is_probability:  # a softmax of their logarithms gives them back
             steps += [with_numbers("Add", "tiny", TINY), Step("Log")]
+        if self.is_before_sigmoids:  # the logarithm of each one's sigmoid
+            steps += [Step("Neg"), Step("Softplus"), Step("Neg")]
         graph.node.extend(chain(graph.output[0].name, steps, OUTPUT))
         classes = max(2, self.width)
         graph.output[0].CopyFrom(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", classes]))
 
 
-def _last_operation(graph: onnx.GraphProto) -> str | None:
-    """The last one that decides the output's range."""
+def _last_node(graph: onnx.GraphProto, skipping: tuple[str, ...]) -> onnx.NodeProto | None:
     source = graph.output[0].name
     for node in reversed(graph.node):
         if source in node.output:
-            if node.op_type not in _RANGE_KEEPING:
-                return str(node.op_type)
+            if node.op_type not in skipping:
+                last: onnx.NodeProto = node
+                return last
             source = node.input[0]
     return None
 

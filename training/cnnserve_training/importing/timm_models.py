@@ -5,25 +5,34 @@ from typing import Any
 
 import timm
 import timm.data
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 
 from cnnserve.card import ImageInput
-from cnnserve.errors import UsageError, first_line
+from cnnserve.errors import BadModelError, UsageError
+from cnnserve_training.importing.hub import CONFIG, WEIGHTS, model_file, read_config
 from cnnserve_training.notes import only_errors_from
 
 
 def load_timm(name: str) -> Any:
-    """From safetensors only: timm's own loader would fall back to a pickle."""
     if not name.startswith("timm/"):
         raise UsageError(f"{name!r} is not a timm model: name one like timm/resnet18.a1_in1k")
+    return load_timm_from(name)
+
+
+def load_timm_from(source: str) -> Any:
+    """Through timm's loader, which renames older weights. Left to find their file itself, it could take a pickle."""
+    architecture = str(read_config(source).get("architecture"))
+    if not timm.is_model(architecture):
+        raise BadModelError(f"timm {timm.__version__} has no architecture {architecture!r}, which {source} needs")
+    folder, weights = model_file(source, CONFIG).parent, model_file(source, WEIGHTS)
+    only_these_weights = {"source": "", "file": str(weights), "state_dict": None, "custom_load": False}
     try:
-        with only_errors_from(logging.getLogger("huggingface_hub")):
-            network = timm.create_model(f"hf-hub:{name}", pretrained=False)
-            weights = load_file(hf_hub_download(name, "model.safetensors"))
-        network.load_state_dict(weights)
-    except Exception as error:  # the hub, its HTTP client and timm each have their own types
-        raise UsageError(f"cannot load {name} from huggingface.co: {first_line(error)}") from error
+        with only_errors_from(logging.getLogger("timm")):
+            network = timm.create_model(
+                f"local-dir:{folder}", pretrained=True, pretrained_cfg_overlay=only_these_weights
+            )
+    except Exception as error:  # timm, safetensors and torch each have their own types
+        reason = " ".join(str(error).split())[:300]  # torch names the keys after its first line
+        raise BadModelError(f"timm cannot load the weights of {source} into {architecture}: {reason}") from error
     return network.eval()
 
 
