@@ -11,6 +11,7 @@ from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.heartbeats import MITDB_RECORDS
 from tests.support.handwriting import ALTERATIONS
 from tests.support.heartbeats import score_records
+from tests.support.paper_photos import SCENES
 from tests.support.server import Server
 
 _OTHER_DATA = {"mnist": "fashion-mnist", "fashion-mnist": "mnist", "cifar10": "fashion-mnist"}
@@ -30,7 +31,7 @@ def main() -> None:
             print(f"{name} is uncertain on {share:.1%} of {what}")
 
     model, step = cnnserve.load("mnist"), len(tests["mnist"].items) // _COUNT
-    for name, alter in ({"unchanged": lambda digit, _: digit} | ALTERATIONS).items():
+    for name, alter in ({"unchanged": lambda digit, _: digit} | ALTERATIONS | SCENES).items():
         labels = [model.predict(alter(digit, random)).label for digit in tests["mnist"].items[::step]]
         print(f"digits, {name}: {np.mean(np.array(labels) == tests['mnist'].labels[::step]):.2%}")
 

@@ -61,3 +61,11 @@ def test_help_loads_nothing_heavy():
         "import sys, cnnserve.cli.main as c; c.main(['serve', '-h']); print({'numpy', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\nset()\n")
+
+
+def test_a_refusal_is_in_the_commands_own_words(tmp_path):
+    (tmp_path / "name.txt").write_text("digit.png")
+    (tmp_path / "ecg.txt").write_text("0\n1\n" * 5000)
+    assert refusal("predict", "mnist", tmp_path / "name.txt").endswith("text or a signal")
+    assert "give --sample-rate in hertz" in refusal("predict", "ecg", tmp_path / "ecg.txt")
+    assert refusal("predict", "mnist", tmp_path, "--hop", 2).startswith("cnnserve: --hop does not apply")

@@ -118,6 +118,8 @@ class Classifier:
         rows = 0
         for each in inputs:
             try:
+                if each.options is not DEFAULT_OPTIONS:
+                    self.kind.refuse_idle_options(each.options)
                 prepared = self.kind.prepare(each.source, each.options, limits)
             except CnnserveError as error:
                 raise about(each.name, error) from error

@@ -11,6 +11,11 @@ class CnnserveError(Exception):
 
     code = "internal"
 
+    def __init__(self, message: str, over_http: str = "") -> None:
+        """`over_http` is further advice that fits only a server's callers."""
+        super().__init__(message)
+        self.over_http = over_http
+
 
 class UsageError(CnnserveError):
     """A wrong command, setting, recipe or data set."""
@@ -80,7 +85,7 @@ class NotReadyError(CnnserveError):
 
 def about(subject: str, error: CnnserveError) -> CnnserveError:
     """The same error, naming the item or file that it is about, if that has a name."""
-    return type(error)(f"{subject}: {error}" if subject else str(error))
+    return type(error)(f"{subject}: {error}" if subject else str(error), error.over_http)
 
 
 def describe_invalid(error: "ValidationError") -> str:

@@ -19,4 +19,4 @@ DEFAULT_LIMITS = Limits()
 
 def require_within(count: float, limit: int, what: str, setting: str) -> None:
     if count > limit:
-        raise TooLargeError(f"{count:,.0f} {what} is over the limit of {limit:,}: send less, or raise {setting}")
+        raise TooLargeError(f"{count:,.0f} {what} is over the limit of {limit:,} ({setting})", "send less, or raise it")

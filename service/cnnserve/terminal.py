@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_OPTION = re.compile(r"`(top_k|sample_rate|hop|column|window)`")
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?!\d+(?:\.\d+)?$))")
 
 
@@ -20,3 +21,8 @@ def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def with_flags(message: str) -> str:
+    """An error's `sample_rate`, as a command spells it."""
+    return _OPTION.sub(lambda match: "--" + match[1].replace("_", "-"), message)

@@ -141,6 +141,17 @@ def test_a_blank_image_is_not_a_confident_digit(server, shade):
         ("mnist", {"content": b""}, 400, "bad_request", "empty"),
         ("mnist", {"content": DIGIT, "params": {"top_k": 0}}, 400, "bad_request", "top_k"),
         ("ecg", {"content": ECG, "params": {"samplerate": 250}}, 400, "bad_request", "did you mean 'sample_rate'"),
+        (
+            "mnist",
+            {"content": DIGIT, "params": {"threshold": 0.5}},
+            400,
+            "bad_request",
+            "no query parameter 'threshold'",
+        ),
+        ("mnist", {"content": DIGIT, "params": {"window": 0}}, 400, "bad_request", "no query parameter 'window'"),
+        ("mnist", {"json": {"image": BASE64, "hop": 2}}, 400, "bad_request", "`hop` does not apply"),
+        ("ecg", {"content": ECG, "params": {"hop": 9}}, 400, "bad_request", "`hop` does not apply"),
+        ("mnist", {"content": b"digit.png"}, 415, "unsupported_format", "with curl, put @"),
         ("mnist", {"content": b'{"image": '}, 400, "bad_request", "not valid JSON"),
         ("mnist", {"json": {"picture": BASE64}}, 400, "bad_request", "one of the keys"),
         ("mnist", {"json": {"images": []}}, 400, "bad_request", "at least one"),
@@ -177,7 +188,7 @@ def test_a_blank_image_is_not_a_confident_digit(server, shade):
         ("mnist", {"json": {"images": [""] * 1025}}, 413, "too_large", "max_items"),
         ("mnist", {"files": [("f", b"x")] * 1025}, 413, "too_large", "max_items"),
     ],
-    ids=range(22),
+    ids=range(27),
 )
 def test_bad_input_names_its_cause(server, model, request_, status, code, cause):
     response = server.predict(model, **request_)

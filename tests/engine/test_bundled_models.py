@@ -12,6 +12,7 @@ from cnnserve_training.recipe import load_recipe
 from tests.support.commands import run
 from tests.support.handwriting import ALTERATIONS
 from tests.support.heartbeats import score_records
+from tests.support.paper_photos import SCENES
 
 # The goals, except for ecg: its goal of 0.95 is not reached, so it is held to its published figure.
 LEAST_ACCURACY = {"amplitude": 1, "cifar10": 0.92, "ecg": 0.948, "fashion-mnist": 0.94, "mnist": 0.995}
@@ -50,6 +51,16 @@ def test_digits_as_people_make_them(data, alteration):
     test, random = find_idx(data / "mnist").parts["test"], np.random.default_rng(0)
     results = cnnserve.load("mnist").predict_many(ALTERATIONS[alteration](digit, random) for digit in test.items[::25])
     assert np.mean(np.array([result.label for result in results]) == test.labels[::25]) >= 0.98
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_digits_photographed_on_paper(data, scene):
+    test, random = find_idx(data / "mnist").parts["test"], np.random.default_rng(0)
+    model = cnnserve.load("mnist")
+    results = model.predict_many(SCENES[scene](digit, random) for digit in test.items[::67])
+    assert np.mean(np.array([result.label for result in results]) == test.labels[::67]) >= 0.97
+    blank_pages = model.predict_many(SCENES[scene](test.items[0] * 0, random) for _ in range(20))
+    assert sum(result.probability == 0.1 for result in blank_pages) >= 12  # the rest show a shadow and nothing else
 
 
 def test_whole_ecg_records_through_http(data, server):

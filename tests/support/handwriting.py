@@ -13,7 +13,7 @@ def encoded(image, format="PNG", **options):
     return file.getvalue()
 
 
-def _enlarged(digit, side):
+def enlarged(digit, side):
     return np.asarray(Image.fromarray(digit).resize((side, side), Image.Resampling.BICUBIC))
 
 
@@ -21,13 +21,13 @@ def _placed(digit, random, width=400, height=300):
     side = int(random.integers(70, 220))
     page = np.zeros((height, width), np.uint8)
     top, left = random.integers(height - side), random.integers(width - side)
-    page[top : top + side, left : left + side] = _enlarged(digit, side)
+    page[top : top + side, left : left + side] = enlarged(digit, side)
     return page
 
 
-def _thinned(digit):
+def thinned(digit):
     """The ridge of each stroke, about 3 pixels wide at 280."""
-    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(_enlarged(digit, 280) > 100), 1.5)
+    depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(enlarged(digit, 280) > 100), 1.5)
     return ((ndimage.laplace(depth) < -0.2) * 255).astype(np.uint8)
 
 
@@ -40,7 +40,7 @@ def _tinted(digit, random):
 
 
 def _on_canvas(digit, shade):
-    alpha = _enlarged(digit, 280)
+    alpha = enlarged(digit, 280)
     return encoded(np.dstack([np.full_like(alpha, shade)] * 3 + [alpha]), compress_level=1)
 
 
@@ -48,8 +48,8 @@ ALTERATIONS = {
     "dark on light": lambda digit, random: encoded(255 - digit),
     "black on a transparent canvas": lambda digit, random: _on_canvas(digit, 0),
     "white on a transparent canvas": lambda digit, random: _on_canvas(digit, 255),
-    "large": lambda digit, random: encoded(255 - _enlarged(digit, 900), "BMP"),
+    "large": lambda digit, random: encoded(255 - enlarged(digit, 900), "BMP"),
     "off centre": lambda digit, random: encoded(255 - _placed(digit, random), compress_level=1),
-    "thin pen": lambda digit, random: encoded(255 - _thinned(digit), compress_level=1),
+    "thin pen": lambda digit, random: encoded(255 - thinned(digit), compress_level=1),
     "tinted JPEG": _tinted,
 }

@@ -8,7 +8,7 @@ import click
 from cnnserve.cli.serving_commands import SERVING_COMMANDS
 from cnnserve.cli.training_commands import TRAINING_COMMANDS
 from cnnserve.errors import CnnserveError
-from cnnserve.terminal import printable
+from cnnserve.terminal import printable, with_flags
 
 _EXTRAS = dict.fromkeys(("huggingface_hub", "timm", "torchvision", "transformers"), "pretrained")
 
@@ -36,7 +36,7 @@ def main(arguments: list[str] | None = None) -> int:
         extra = _EXTRAS.get(error.name or "", "train")
         problem = f"this command needs {error.name}, which comes with an extra: pip install 'cnnserve[{extra}]'"
     except CnnserveError as error:
-        problem = str(error)
+        problem = with_flags(str(error))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes stdout again on exit
         return 141

@@ -26,7 +26,7 @@ from cnnserve.inputs.unpacking import files_under
 from cnnserve.process.tuning import own_the_process
 from cnnserve.settings import Device, Precision
 from cnnserve.streaming import classify_stream, group_size
-from cnnserve.terminal import printable
+from cnnserve.terminal import printable, with_flags
 
 _FILES_WORTH_PROCESSES = 64
 _load_once = cache(load)  # a forked worker inherits the model, which is safe while it has no threads of its own
@@ -62,8 +62,9 @@ class _Job:
             path = outcome.name.encode(errors="backslashreplace").decode()
             records += [{"path": path} | answer.result().fields for answer in outcome.answers]
             if outcome.error:
-                records.append({"path": path, "error": str(outcome.error), "code": outcome.error.code})
-                complaints += printable(f"cnnserve: {path}: {outcome.error}") + "\n"
+                problem = with_flags(str(outcome.error))
+                records.append({"path": path, "error": problem, "code": outcome.error.code})
+                complaints += printable(f"cnnserve: {path}: {problem}") + "\n"
         return _Printout(len(records), listing(self.output_format, self.options.top_k, records), complaints)
 
 
@@ -79,6 +80,7 @@ def predict(
     processes = usable_cpus() if len(first_files) == _FILES_WORTH_PROCESSES and device == "cpu" else 1
     job = _Job(model, device, precision, usable_cpus() // processes, defaults.updated(given), output_format)
     _load_once.cache_clear()
+    job.classifier().kind.refuse_idle_options(job.options)
     groups = _in_groups(chain(first_files, files), group_size(job.classifier()))
 
     if output_format == "jsonl" and isinstance(sys.stdout, io.TextIOWrapper):

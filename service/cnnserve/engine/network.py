@@ -67,8 +67,8 @@ class Network:
     def require_card(self) -> Card:
         if self.card is None:
             raise NoCardError(
-                "this model has no card, so its labels and preprocessing are unknown: "
-                "send tensors to /v2, or add a card with `cnnserve import`"
+                "this model has no card, so its labels and preprocessing are unknown until `cnnserve import` adds one",
+                "without one, send tensors to /v2",
             )
         return self.card
 

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from cnnserve.card import Strict
 from cnnserve.errors import BadRequestError, describe_invalid
-from cnnserve.inputs.options import DEFAULT_OPTIONS, Options
+from cnnserve.inputs.options import DEFAULT_OPTIONS, OPTION_NAMES, Options
 
 _V1 = re.compile(r"/v1/models/(?P<model>[^/]+)/(?P<action>predict|explain)")
 _V2 = re.compile(r"/v2/models/(?P<model>[^/]+)(?:/versions/(?P<version>[^/]+))?/(?P<action>infer)")
@@ -52,7 +52,11 @@ def parse_query(action: str, query_string: bytes) -> Query:
     for_explain = {
         name: given.pop(name) for name in ExplainOptions.model_fields if action == "explain" and name in given
     }
+    options = DEFAULT_OPTIONS.updated(given)
+    if action != "infer" and (unknown := given.keys() - OPTION_NAMES):  # /v2's clients add their own, for gateways
+        known = sorted({"version", *OPTION_NAMES, *(ExplainOptions.model_fields if action == "explain" else ())})
+        raise BadRequestError(f"there is no query parameter {min(unknown)[:40]!r}: choose from {', '.join(known)}")
     try:
-        return Query(version, DEFAULT_OPTIONS.updated(given), ExplainOptions.model_validate(for_explain))
+        return Query(version, options, ExplainOptions.model_validate(for_explain))
     except ValidationError as error:
         raise BadRequestError(describe_invalid(error)) from error

@@ -42,6 +42,7 @@ class Reply:
 
 def error_reply(error: errors.CnnserveError) -> Reply:
     status = STATUSES.get(type(error), 500)
-    message = str(error).encode(errors="replace").decode()  # a file name may hold stray surrogates
+    message = f"{error}: {error.over_http}" if error.over_http else str(error)
+    message = message.encode(errors="replace").decode()  # a file name may hold stray surrogates
     body = orjson.dumps({"error": message, "code": error.code})
     return Reply(body, status, headers=_HEADERS.get(status), code=error.code)

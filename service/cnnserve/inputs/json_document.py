@@ -5,12 +5,11 @@ import simdjson
 from cnnserve.errors import BadInputError, BadRequestError, CnnserveError, about
 from cnnserve.inputs.json_values import MOST_KEYS, from_base64, number_array, parse_json
 from cnnserve.inputs.options import Options
-from cnnserve.inputs.sources import Source
+from cnnserve.inputs.sources import SEND_TO_V2, Source
 from cnnserve.limits import require_within
 
 _KEYS = ("image", "images", "signal", "signals")
 _TENSOR_KEYS = frozenset({"instances", "inputs"})  # of TensorFlow Serving, and of KServe's two protocols
-_SEND_TO_V2 = "send tensors to /v2/models/NAME/infer, in the Open Inference Protocol"
 
 
 def read_document(data: bytes, options: Options, most_items: int, most_values: int) -> tuple[list[Source], Options]:
@@ -23,7 +22,7 @@ def read_document(data: bytes, options: Options, most_items: int, most_values: i
     if len(keys) != 1:
         needs = f"a JSON body needs exactly one of the keys {', '.join(_KEYS)}"
         if foreign := _TENSOR_KEYS.intersection(names):
-            raise BadRequestError(f"{needs}. `{min(foreign)}` belongs to TensorFlow Serving or KServe: {_SEND_TO_V2}")
+            raise BadRequestError(f"{needs}. `{min(foreign)}` belongs to TensorFlow Serving or KServe", SEND_TO_V2)
         raise BadRequestError(needs)
     if len(names) > 1:
         options = options.updated({name: document[name] for name in names if name not in _KEYS and "\0" not in name})
@@ -44,7 +43,7 @@ def _source(place: str, value: object) -> Source:
         if is_signal and isinstance(value, simdjson.Array):
             return number_array(value)
         if isinstance(value, simdjson.Array):
-            raise BadInputError(f"it must be an image file in base64, not a list of pixels: {_SEND_TO_V2}")
+            raise BadInputError("it must be an image file in base64, not a list of pixels", SEND_TO_V2)
         raise BadInputError("it must be a list of numbers" if is_signal else "it must be a base64 string")
     except CnnserveError as error:
         raise about(place, error) from error

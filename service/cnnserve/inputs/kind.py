@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cnnserve.card import Floats, InputSpec
+from cnnserve.errors import BadRequestError
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepared import Prepared
 from cnnserve.inputs.sources import Source
@@ -18,6 +19,7 @@ class InputKind(ABC):
     medium: ClassVar[Literal["image", "signal"]]  # what its files hold
     row_type: ClassVar[type[np.generic]]  # of prepared rows
     can_be_quick: ClassVar[bool] = True  # whether a small input is prepared within about a millisecond
+    idle_options: ClassVar[tuple[str, ...]] = ()  # those that could have no effect on it
 
     def __init__(self, spec: InputSpec) -> None:
         self.spec = spec
@@ -29,6 +31,13 @@ class InputKind(ABC):
     @abstractmethod
     def normalize(self, rows: NDArray[Any]) -> Floats:
         """A batch of prepared rows as the network's input. The rows are left unchanged."""
+
+    def refuse_idle_options(self, options: Options) -> None:
+        for name in self.idle_options:
+            if getattr(options, name) is not None:
+                raise BadRequestError(
+                    f"`{name}` does not apply to a model whose input is {self.spec.kind!r}: leave it out"
+                )
 
     def blank_rows(self, rows: NDArray[Any]) -> NDArray[np.bool_] | None:
         """Marks the rows that hold nothing to classify. None if there are none."""

@@ -13,6 +13,8 @@ from cnnserve.inputs.formats import IMAGE_FORMATS, SIGNAL_FORMATS
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.signal.channels import Signal
 
+SEND_TO_V2 = "send tensors to /v2/models/NAME/infer, in the Open Inference Protocol"
+
 
 @dataclass(frozen=True, slots=True)
 class Picture:
@@ -54,14 +56,18 @@ def read_file(path: str | Path) -> bytes:
 def wrong_format(data: bytes, found: str | None, wanted: str) -> CnnserveError:
     if not data:
         return BadRequestError(f"the input is empty: {wanted}")
+    advice = ""
     if found in IMAGE_FORMATS:
         sent = f"an image ({found})"
     elif found == "BASE64":
-        sent = 'a file in base64: send the file itself, or JSON such as {"image": "BASE64"} or {"signal": "BASE64"}'
+        sent, advice = (
+            "a file in base64",
+            'send the file itself, or JSON such as {"image": "BASE64"} or {"signal": "BASE64"}',
+        )
     elif found == "TEXT":
-        sent = "text or a signal (with curl, put @ before a file name)"
+        sent, advice = "text or a signal", "with curl, put @ before a file's name" if b"\n" not in data[:4096] else ""
     elif found in SIGNAL_FORMATS:
         sent = f"a signal ({found})"
     else:
         sent = f"a {found} file" if found else "a file of another format"
-    return UnsupportedFormatError(f"{wanted}, but it was sent {sent}")
+    return UnsupportedFormatError(f"{wanted}, but it was sent {sent}", advice)

@@ -12,12 +12,14 @@ from typing import Any
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import UsageError
 from cnnserve.logs import LOG_CONFIG
+from cnnserve.memory import usable_memory
 from cnnserve.process.supervisor import Supervisor
 from cnnserve.process.worker import run_worker
 from cnnserve.serving.team import Team
 from cnnserve.settings import Settings
 
 _MOST_WORKERS = 16
+_LEAST_WORKER_BYTES = 384 * 2**20  # a third of it is the idle process
 
 
 def serve(**options: Any) -> None:
@@ -50,7 +52,7 @@ def _default_workers(settings: Settings) -> int:
 
         if choose_device(settings.device) == "cuda":
             return 1
-    return min(usable_cpus(), _MOST_WORKERS)
+    return max(1, min(usable_cpus(), usable_memory() // _LEAST_WORKER_BYTES, _MOST_WORKERS))
 
 
 def _listen(settings: Settings) -> socket.socket:

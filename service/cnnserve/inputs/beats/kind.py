@@ -25,6 +25,7 @@ _BYTES_PER_BEAT = 200  # its places, and the rhythm around it
 
 class BeatKind(SampledKind):
     spec: BeatInput
+    idle_options = ("hop",)
     can_be_quick = False  # the first ECG loads the detector, and the shortest takes over a millisecond
 
     def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:

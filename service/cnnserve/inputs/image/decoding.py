@@ -15,7 +15,7 @@ from cnnserve.inputs.image.colour import Pixels, to_eight_bit, to_srgb
 from cnnserve.inputs.image.jpeg import decode_jpeg
 from cnnserve.inputs.image.sizes import decoding_bytes, picture_bytes, viewing_bytes
 from cnnserve.inputs.signal.channels import Signal
-from cnnserve.inputs.sources import Picture, Source, read_file, wrong_format
+from cnnserve.inputs.sources import SEND_TO_V2, Picture, Source, read_file, wrong_format
 from cnnserve.limits import Limits, require_within
 
 _WANTED = "this model takes images (PNG, JPEG, WebP, AVIF, HEIC, TIFF, BMP, GIF or PNM)"
@@ -41,7 +41,7 @@ def load_image(source: Source, least_side: int, limits: Limits) -> Picture | Pix
             return load_image(read_file(source), least_side, limits)
         # A JSON list of numbers gives floats.
         if isinstance(source, Signal) or (isinstance(source, np.ndarray) and source.dtype != np.uint8):
-            raise UnsupportedFormatError(f"{_WANTED}, but it was sent a signal")
+            raise UnsupportedFormatError(f"{_WANTED}, but it was sent a signal or a list of pixels", SEND_TO_V2)
         return source
     found = format_of(source)
     if found not in _READERS:

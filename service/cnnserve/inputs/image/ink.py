@@ -10,6 +10,7 @@ from PIL import Image, ImageFilter
 from cnnserve.card import Floats, ImageInput
 from cnnserve.effort import reserve
 from cnnserve.inputs.image.colour import Pixels, on_background
+from cnnserve.inputs.image.paper import marks_on_paper, middle
 
 WORKING_SIDE = 400
 _BOX_SHARE = 20 / 28
@@ -30,52 +31,25 @@ def frame_ink(image: Image.Image | Pixels, spec: ImageInput) -> Pixels:
     return _centred(_bold(ink[rows, columns]), spec)
 
 
-def _grey(image: Image.Image | Pixels, background: int) -> Floats:
+def _grey(image: Image.Image | Pixels, background: int) -> Pixels:
     if isinstance(image, np.ndarray):
         if max(image.shape) <= 2 * WORKING_SIDE:
-            return image.astype(np.float32)
+            return image
         image = Image.fromarray(image)
     grey = on_background(image, background).convert("L")
-    return np.asarray(grey.reduce(math.ceil(max(image.size) / (2 * WORKING_SIDE))), np.float32)
+    return np.asarray(grey.reduce(math.ceil(max(image.size) / (2 * WORKING_SIDE))))
 
 
-def _find_ink(grey: Floats) -> Floats | None:
+def _find_ink(grey: Pixels) -> Floats | None:
     """0 for paper and 1 for full ink, whichever of the two is darker."""
-    reserve(6 * grey.nbytes)
-    marks, grain = _against_paper(grey)
-    if np.vdot(marks, np.abs(marks)) < 0:  # the dark marks' squares outweigh the light ones'
-        marks = -marks
+    reserve(24 * grey.size)
+    marks, grain = marks_on_paper(grey)
     if (strongest := float(marks.max())) < max(_LEAST_CONTRAST, 6 * grain):
         return None
-    full = _middle(marks[marks > strongest / 2])
+    full = middle(marks[marks > strongest / 2])
     floor = min(3 * grain, full / 2)
     ink: Floats = np.minimum(np.maximum(marks - floor, 0) / (full - floor), 1)
     return ink
-
-
-def _middle(values: Floats) -> float:
-    flat = values.flatten()
-    flat.partition(flat.size // 2)
-    return float(flat[flat.size // 2])
-
-
-def _against_paper(grey: Floats) -> tuple[Floats, float]:
-    """Each pixel's difference from the paper under it, and the paper's grain."""
-    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
-    paper = _middle(border)
-    if np.count_nonzero(border == paper) > 0.7 * border.size:  # a drawing, not a photo
-        return grey - paper, 0
-    # Light falls unevenly on a photographed page: fit a smooth surface, again and again without the ink.
-    down, across = (np.linspace(-1, 1, size, dtype=np.float32) for size in grey.shape)
-    terms = np.broadcast_arrays(np.float32(1), (y := down[:, None]), across, y * y, y * across, across * across)
-    step = max(1, min(grey.shape) // 40)
-    basis, sample = np.stack([term[::step, ::step].ravel() for term in terms], axis=1), grey[::step, ::step].ravel()
-    misfit = np.abs(sample - paper)
-    for _ in range(5):
-        kept = misfit <= 2.5 * _middle(misfit) + 1
-        weights = np.linalg.lstsq(basis[kept], sample[kept])[0]
-        misfit = np.abs(sample - basis @ weights)
-    return grey - sum(weight * term for weight, term in zip(weights, terms, strict=True)), 1.5 * _middle(misfit) + 1
 
 
 def _extent(ink_by_line: NDArray[np.int64]) -> slice:

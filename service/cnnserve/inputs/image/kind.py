@@ -23,6 +23,7 @@ class ImageKind(InputKind):
     spec: ImageInput
     medium = "image"
     row_type = np.uint8
+    idle_options = "sample_rate", "hop", "column"
 
     def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
         picture = load_image(source, self._least_side, limits)
