@@ -77,6 +77,23 @@ class SignalInput(_Standardised):
     hop: PositiveInt
     sample_rate: PositiveFloat | None
     standardise_each_window: bool
+    min_length: PositiveInt | None = None  # a shorter signal than `length` is padded, if it has this many samples
+    min_sample_rate: PositiveFloat | None = None
+    channel_names: tuple[Annotated[str, Field(min_length=1)], ...] | None = None  # each a name or a pattern
+    any_lone_channel: bool = False  # whether a file's only channel is taken whatever its name
+
+    @model_validator(mode="after")
+    def _options_fit(self) -> Self:
+        if (
+            self.channel_names is not None
+            and not len(self.channel_names) == len({*self.channel_names}) == self.channels
+        ):
+            raise ValueError(f"channel_names needs a different name for each of the {self.channels} channels")
+        if self.min_length and self.min_length > self.length:
+            raise ValueError("min_length cannot be above length")
+        if self.min_sample_rate and self.min_sample_rate > (self.sample_rate or 0):
+            raise ValueError("min_sample_rate needs a sample_rate that is at least as high")
+        return self
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

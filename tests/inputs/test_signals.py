@@ -132,7 +132,7 @@ def test_the_length_needed_is_at_the_callers_rate():
 
 def test_limits_on_samples_and_windows():
     with pytest.raises(TooLargeError, match="at the model's rate"):
-        prepared(signal_spec(10**6, sample_rate=1000), npy(np.zeros(100_000, "i1")), sample_rate=1)
+        prepared(signal_spec(10**6, sample_rate=1000, min_sample_rate=1), npy(np.zeros(100_000, "i1")), sample_rate=1)
     with pytest.raises(TooLargeError, match="max_windows"):
         prepared(signal_spec(), npy(np.zeros(300_000, "i1")), hop=1)
     with pytest.raises(TooLargeError, match="max_samples"):

@@ -11,6 +11,6 @@ def npy(array):
     return file.getvalue()
 
 
-def audio(values, rate=8000, format="WAV", subtype="PCM_16"):
-    soundfile.write(file := io.BytesIO(), values, rate, subtype, format=format)
+def audio(values, rate=8000, format="WAV", subtype="PCM_16", **options):
+    soundfile.write(file := io.BytesIO(), values, rate, subtype, format=format, **options)
     return file.getvalue()

@@ -18,6 +18,12 @@ _SIGNATURES = {
     "NPY": rb"\x93NUMPY",
     "WAV": rb"(?:RIF[FX]|RF64)....WAVE",
     "FLAC": rb"fLaC",
+    "OGG": rb"OggS\0",
+    "MP3": rb"ID3[\x02-\x04]\0|\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef]",
+    "MATLAB": rb"MATLAB \d\.\d MAT-file",
+    "EDF": rb"(?:0 {7}|\xffBIOSEMI).{160}\d\d\.\d\d\.\w\w\d\d\.\d\d\.\d\d",
+    "XLS": rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
+    "ODS": rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet",
     "PDF": rb"%PDF",
     "SVG": rb"(?:<\?xml.{0,400}?)?<svg",
     "ZIP": rb"PK\x03\x04",
@@ -30,19 +36,24 @@ _BASE64_START = re.compile(rb'\s{0,9}"?(?:data:[^,]{0,99},)?((?:[\w+/-]{4}){2,15
 is_json = re.compile(b"(?!%s)%s" % (_SIGNATURES["DICOM"], _SIGNATURES["JSON"]), re.S).match
 
 IMAGE_FORMATS = frozenset({"PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM"})
-SIGNAL_FORMATS = frozenset({"NPY", "WAV", "FLAC", "TEXT"})
-BINARY_FORMATS = IMAGE_FORMATS | (SIGNAL_FORMATS - {"TEXT"})
+AUDIO_FORMATS = frozenset({"WAV", "FLAC", "MP3", "OGG"})
+SIGNAL_FORMATS = AUDIO_FORMATS | {"NPY", "TEXT"}
+# Raw numbers are told from these by their first bytes. An MP3's mark is too short for that.
+BINARY_FORMATS = IMAGE_FORMATS | (SIGNAL_FORMATS - {"TEXT", "MP3"})
+_ZIP_INDEX_BYTES = 2**16
 
 
 def format_of(data: bytes) -> str | None:
     found = _signed_as(data)
+    if found == "ZIP" and b"xl/workbook." in data[-_ZIP_INDEX_BYTES:]:
+        return "XLSX"
     return "BASE64" if found == "TEXT" and is_base64_file(data) else found
 
 
 def is_base64_file(text: bytes) -> bool:
     """Whether it spells an image or a binary signal."""
     start = _BASE64_START.match(text)
-    return start is not None and _signed_as(urlsafe_b64decode(start[1])) in BINARY_FORMATS
+    return start is not None and _signed_as(urlsafe_b64decode(start[1])) in BINARY_FORMATS | AUDIO_FORMATS
 
 
 def _signed_as(data: bytes) -> str | None:

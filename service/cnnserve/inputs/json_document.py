@@ -1,7 +1,11 @@
 """A JSON document of inputs: a bare list of numbers, or an object with images or signals and their options."""
 
+import re
+from typing import Any
+
 import simdjson
 
+from cnnserve.effort import require_time_for, reserve
 from cnnserve.errors import BadInputError, BadRequestError, CnnserveError, about
 from cnnserve.inputs.json_values import MOST_KEYS, from_base64, number_array, parse_json
 from cnnserve.inputs.options import Options
@@ -10,11 +14,23 @@ from cnnserve.limits import require_within
 
 _KEYS = ("image", "images", "signal", "signals")
 _TENSOR_KEYS = frozenset({"instances", "inputs"})  # of TensorFlow Serving, and of KServe's two protocols
+_NAN_RUN = re.compile(rb"(?:,\s*+(?:NaN|\[\s*+NaN(?:\s*+,\s*+NaN)*+\s*+\]))++\s*+(?P<ending>\])?")  # samples, or rows
 
 
 def read_document(data: bytes, options: Options, most_items: int, most_values: int) -> tuple[list[Source], Options]:
     """The inputs, and `options` as the document overrides them."""
-    document = parse_json(data, most_values)
+    try:
+        document = parse_json(data, most_values)
+    except BadInputError as at_first_nan:
+        document = parse_json(_without_padding(data), most_values)
+        try:
+            return _inputs_in(document, options, most_items)
+        except BadInputError:  # such as lists of different lengths, where only some channels end in NaN
+            raise at_first_nan from None
+    return _inputs_in(document, options, most_items)
+
+
+def _inputs_in(document: Any, options: Options, most_items: int) -> tuple[list[Source], Options]:
     if isinstance(document, simdjson.Array):
         return [number_array(document)], options
     names = list(document.keys()) if len(document) <= MOST_KEYS else []
@@ -33,6 +49,19 @@ def read_document(data: bytes, options: Options, most_items: int, most_values: i
         raise BadRequestError(f"`{key}` must be a list of at least one item")
     require_within(len(value), most_items, "items", "max_items")
     return [_source(f"{key}[{index}]", each) for index, each in enumerate(value)], options
+
+
+def _without_padding(data: bytes) -> bytes:
+    """Python writes a padded series' NaN, although JSON lacks it. A NaN anywhere else is left to be reported."""
+    require_time_for(data.count(b"]"))
+    reserve(3 * len(data))
+    pieces, kept_from = [], 0
+    for run in _NAN_RUN.finditer(data):
+        if run["ending"] is None:
+            break
+        pieces.append(data[kept_from : run.start()])
+        kept_from = run.start("ending")
+    return b"".join([*pieces, data[kept_from:]])
 
 
 def _source(place: str, value: object) -> Source:

@@ -20,11 +20,12 @@ from cnnserve_training.api.replacing import replaced_by
 from cnnserve_training.api.results import Trained, evaluation_of
 from cnnserve_training.auto.choice import choose_recipe
 from cnnserve_training.auto.own_module import ModuleSchedule, recipe_for_module
+from cnnserve_training.auto.signal_card import learn_input
 from cnnserve_training.data.dataset import DataOptions, Dataset, Kind
 from cnnserve_training.data.given import IN_MEMORY, Data, open_data, with_classes, with_part
 from cnnserve_training.data.split import split_examples
 from cnnserve_training.exporting.graph import to_onnx
-from cnnserve_training.exporting.model_file import first_card
+from cnnserve_training.exporting.model_file import as_served, first_card
 from cnnserve_training.exporting.publish import publish
 from cnnserve_training.fitting.run import checkpoint_for, run_training
 from cnnserve_training.importing.labels import Labels, read_labels
@@ -108,8 +109,11 @@ def train(
             chosen = written or choose_recipe(dataset, reading, run.pretrained, run.epochs)
             plan = _plan_of(chosen.with_epochs(run.epochs), Path(recipe), dataset, is_written=written is not None)
         sizes_may_vary = recipe == "auto" and not isinstance(dataset.parts["train"].items, np.ndarray)
-        replaced.require_input(plan.recipe.input, resized_from=dataset.name if sizes_may_vary else None)
-        split = split_examples(plan.recipe, dataset, reading, run.seed)
+        learned = learn_input(plan.recipe.input, dataset, reading)
+        replaced.require_input(learned.for_reading, resized_from=dataset.name if sizes_may_vary else None)
+        split = split_examples(
+            plan.recipe.model_copy(update={"input": learned.for_reading}), dataset, reading, run.seed
+        )
 
         checkpoint = checkpoint_for(path, plan.recipe, run.seed, split, dataset.class_names(), plan.module)
         fitted = run_training(plan.recipe, len(dataset.class_names()), split, run.seed, checkpoint, plan.module)
@@ -120,7 +124,9 @@ def train(
 
         spec = plan.recipe.input
         graph = to_onnx(fitted.network, spec.shape, kind_of(spec).normalize(split.validation.rows[:8]))
-        published = publish(graph, _card_of(graph, plan, dataset, run.seed), split, path)
+        card = _card_of(graph, plan, dataset, run.seed)
+        spec = learned.for_card(lambda: as_served(graph, card), split)
+        published = publish(graph, card.model_copy(update={"input": spec}), split, path)
         replaced.note_lost_int8(published.int8_path)
         checkpoint.path.unlink()
         role, measurements = published.split, published.measurements

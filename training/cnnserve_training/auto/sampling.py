@@ -15,6 +15,10 @@ T = TypeVar("T")
 _SAMPLE_SIZE = 200
 
 
+class NothingReadableError(UsageError):
+    pass
+
+
 def read_sample(part: Part, read: Callable[[Source], T]) -> list[T]:
     found, problem = [], None
     for index in np.random.default_rng(0).permutation(len(part.items))[:_SAMPLE_SIZE]:
@@ -23,7 +27,7 @@ def read_sample(part: Part, read: Callable[[Source], T]) -> list[T]:
         except CnnserveError as error:  # listed later, when all the files are read
             problem = f"{part.name_of(index)}: {error}"
     if not found:
-        raise UsageError(f"nothing in the data can be read. {problem}")
+        raise NothingReadableError(f"nothing in the data can be read. {problem}")
     return found
 
 

@@ -29,7 +29,7 @@ class BeatKind(SampledKind):
     can_be_quick = False  # the first ECG loads the detector, and the shortest takes over a millisecond
 
     def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
-        values, rate = self.read(source, options, limits, channels=1)
+        values, rate = self.read(source, options, limits)
         if not rate:  # ECGs come at many rates, and hardly ever at the model's own
             raise BadInputError("the ECG's rate is unknown: give `sample_rate` in hertz, or add a time column")
         return cut_beats(self.spec, values, rate, limits)

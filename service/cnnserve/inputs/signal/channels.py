@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cnnserve.card import Floats
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
+from cnnserve.inputs.signal.names import are_unnamed, columns_called, is_by_number, listed, match_each, why_unmatched
 
 
 @dataclass(slots=True)
@@ -29,6 +30,8 @@ class Wanted:
 
     count: int | None = None  # None takes any
     column: str | None = None  # the caller's choice
+    names: tuple[str, ...] = ()  # the model's, as its card has them
+    any_lone_channel: bool = False
 
 
 def from_array(array: NDArray[Any], channels: int | None) -> Signal:
@@ -45,37 +48,43 @@ def from_array(array: NDArray[Any], channels: int | None) -> Signal:
 
 def choose_columns(names: dict[int, str], wanted: Wanted) -> list[int]:
     """`names` has each candidate's number and its name, which may be empty."""
-    column, channels = wanted.column, wanted.count
-    if column is None:
-        chosen = list(names)
-    else:
-        whole_name = column.strip().casefold() in map(str.casefold, names.values())
-        chosen = [_find_column(names, each.strip()) for each in ([column] if whole_name else column.split(",")[:4096])]
-    if channels is None or len(chosen) == channels:
+    if wanted.column is None and wanted.names:
+        return _by_models_names(names, wanted)
+    chosen = _counted(list(names) if wanted.column is None else columns_called(names, wanted.column), names, wanted)
+    if wanted.names and not is_by_number(wanted.column or ""):  # numbers are how a caller overrules the names
+        return match_each({number: names[number] for number in chosen}, wanted.names) or chosen
+    return chosen
+
+
+def _by_models_names(names: dict[int, str], wanted: Wanted) -> list[int]:
+    if matched := match_each(names, wanted.names):
+        return matched
+    if are_unnamed(names.values()) or (wanted.any_lone_channel and len(names) == 1):
+        return _counted(list(names), names, wanted)
+    advice = "rename them, or choose with `column` in the model's order"
+    raise BadInputError(
+        f"the model takes {_channels(wanted)}, but {why_unmatched(names, wanted.names)} among {listed(names)}"
+        + (f": {advice}" if len(names) >= len(wanted.names) else "")
+    )
+
+
+def _counted(chosen: list[int], names: dict[int, str], wanted: Wanted) -> list[int]:
+    if wanted.count is None or len(chosen) == wanted.count:
         return chosen
-    takes = f"the model takes {channels} channel{'s' if channels > 1 else ''}"
-    if len(names) < channels:
+    takes = f"the model takes {_channels(wanted)}"
+    if len(names) < wanted.count:
         raise BadInputError(f"{takes}, but the signal has {len(names)}")
-    raise BadInputError(f"{takes}, not {len(chosen)}: choose with `column` from {_listed(names)}")
+    raise BadInputError(f"{takes}, not {len(chosen)}: choose with `column` from {listed(names)}")
 
 
-def _find_column(names: dict[int, str], wanted: str) -> int:
-    found = [number for number, name in names.items() if name and name.casefold() == wanted.casefold()]
-    found = found or [number for number in names if str(number) == wanted]
-    if len(found) != 1:
-        problem = "several columns are named" if found else "there is no column of values"
-        raise BadInputError(f"{problem} {wanted[:40]!r}: choose from {_listed(names)}")
-    return found[0]
-
-
-def _listed(names: dict[int, str]) -> str:
-    shown = [f"{number} ({name[:40]})" if name else str(number) for number, name in list(names.items())[:20]]
-    return ", ".join(shown) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+def _channels(wanted: Wanted) -> str:
+    named = f" ({', '.join(wanted.names[:20])}{', ...' * (len(wanted.names) > 20)})" if wanted.names else ""
+    return f"{wanted.count} channel{'' if wanted.count == 1 else 's'}{named}"
 
 
 def select_channels(signal: Signal, wanted: Wanted) -> Signal:
     count = len(signal.values)
-    if wanted.column is None and wanted.count in (count, None):
+    if wanted.column is None and wanted.count in (count, None) and not (wanted.names and signal.names):
         return signal
     names = dict(enumerate(signal.names)) or dict.fromkeys(range(count), "")
     chosen = choose_columns(names, wanted)
@@ -85,11 +94,16 @@ def select_channels(signal: Signal, wanted: Wanted) -> Signal:
 
 @np.errstate(over="ignore", invalid="ignore")
 def finite_floats(values: NDArray[Any]) -> Floats:
+    """Without the NaN padding that series of different lengths are stored with."""
     is_copied = values.dtype != np.float32 or not values.flags.c_contiguous
     reserve(values.size * (5 if is_copied else 1))
     floats = values.astype(np.float32, order="C", copy=False)
-    if np.count_nonzero(finite := np.isfinite(floats)) < finite.size:  # twice as quick as all() on one window
-        sample, channel = divmod(int(finite.T.argmin()), len(values))
-        place = f"sample {sample}" + (f" of channel {channel}" if len(values) > 1 else "")
-        raise BadInputError(f"{place} is {values[channel, sample]} (counting from 0): values must be finite in float32")
-    return floats
+    if np.count_nonzero(finite := np.isfinite(floats)) == finite.size:  # twice as quick as all() on one window
+        return floats
+    reserve(3 * values.size)
+    sample = int(finite.all(axis=0).argmin())
+    if sample and np.isnan(floats[:, sample:]).all():
+        return floats[:, :sample]
+    channel = int(finite[:, sample].argmin())
+    place = f"sample {sample}" + (f" of channel {channel}" if len(values) > 1 else "")
+    raise BadInputError(f"{place} is {values[channel, sample]} (counting from 0): values must be finite in float32")

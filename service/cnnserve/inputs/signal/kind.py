@@ -1,5 +1,6 @@
 """A signal as input: one row for each window."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -26,9 +27,14 @@ class SampledKind(InputKind):
     medium = "signal"
     row_type = np.float32
 
-    def read(self, source: Source, options: Options, limits: Limits, channels: int) -> tuple[Floats, float | None]:
+    @cached_property
+    def wanted(self) -> Wanted:
+        return Wanted(count=1)
+
+    def read(self, source: Source, options: Options, limits: Limits) -> tuple[Floats, float | None]:
         """The samples by channel, and their rate if the model has a use for it and the caller or the file gives it."""
-        signal = load_signal(source, Wanted(channels, options.column), self.most_values(limits))
+        wanted = self.wanted if options.column is None else replace(self.wanted, column=options.column)
+        signal = load_signal(source, wanted, self.most_values(limits))
         values = finite_floats(signal.values)
         if not self.spec.sample_rate:
             return values, None
@@ -47,8 +53,12 @@ class SampledKind(InputKind):
 class SignalKind(SampledKind):
     spec: SignalInput
 
+    @cached_property
+    def wanted(self) -> Wanted:
+        return Wanted(self.spec.channels, None, self.spec.channel_names or (), self.spec.any_lone_channel)
+
     def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
-        values, rate = self.read(source, options, limits, self.spec.channels)
+        values, rate = self.read(source, options, limits)
         return cut_windows(self.spec, values, rate or self.spec.sample_rate, options.hop, limits)
 
     @np.errstate(over="ignore")  # a huge sample's overflow shows in the logits, and is reported to its own caller

@@ -42,7 +42,8 @@ def _read_wfdb(path: Path, wanted: Wanted) -> Signal:
 
     record = wfdb.read_record(path.absolute().with_suffix(""), layout="uniform", resolution=32)
     names = {number: each.logical.name or "" for number, each in enumerate(record.metadata.channels)}
-    return Signal(record.signals.values.T[choose_columns(names, wanted)], record.metadata.fs)
+    chosen = choose_columns(names, wanted)
+    return Signal(record.signals.values.T[chosen], record.metadata.fs, tuple(names[number] for number in chosen))
 
 
 def _read_edf(path: Path, wanted: Wanted) -> Signal:
@@ -55,7 +56,11 @@ def _read_edf(path: Path, wanted: Wanted) -> Signal:
     chosen = [signals[number] for number in choose_columns(names, wanted)]
     if len({signal.sampling_frequency for signal in chosen}) > 1:
         raise BadInputError("its channels have different rates: choose with `column` some that share one")
-    return Signal(np.stack([signal.data for signal in chosen]), chosen[0].sampling_frequency)
+    return Signal(
+        np.stack([signal.data for signal in chosen]),
+        chosen[0].sampling_frequency,
+        tuple(signal.label for signal in chosen),
+    )
 
 
 def _read_matlab(path: Path, wanted: Wanted) -> Signal:

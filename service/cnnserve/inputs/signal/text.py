@@ -58,12 +58,13 @@ def read_text_signal(data: bytes, wanted: Wanted, most_values: int) -> Signal:
     chosen = choose_columns({number: table.name(number) for number in numeric if number not in axes}, wanted)
     time = next((number for number in axes if not _is_index(table, number)), clock)
     values = table.numbers(chosen if time is None else [*chosen, time], clock if time == clock else None).T
+    names = tuple(map(table.name, chosen))
     if time is None or rate:
-        return Signal(values[: len(chosen)], rate)
+        return Signal(values[: len(chosen)], rate, names)
     reserve(_BYTES_PER_TIME * values.shape[1])
     times = np.unwrap(values[-1], period=86_400) if time == clock else values[-1]
     found = _rate(times, 1.0 if time == clock else _unit(table, time))
-    return Signal(values[:-1], rate_doubt=found) if isinstance(found, str) else Signal(values[:-1], found)
+    return Signal(values[:-1], None, names, found) if isinstance(found, str) else Signal(values[:-1], found, names)
 
 
 def _require_narrow_lines(table: Table) -> None:

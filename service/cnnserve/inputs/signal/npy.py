@@ -1,22 +1,15 @@
-"""NPY, WAV and FLAC."""
+"""NPY files."""
 
 import io
 import math
-import re
 from typing import Any
 
 import numpy as np
-import soundfile
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError, first_line
-from cnnserve.inputs.signal.channels import Signal
 from cnnserve.limits import require_within
-
-_MISSING_AUDIO = re.compile(r"^data : (\d+) \(should be \d+\)", re.M)
-_STREAMED_SIZE = 0x7FFF_0000  # programs that write to a pipe claim this much or more, not knowing the true size
 
 
 def read_npy(data: bytes, most_values: int) -> NDArray[Any]:
@@ -35,18 +28,3 @@ def read_npy(data: bytes, most_values: int) -> NDArray[Any]:
         return values.reshape(shape, order="F" if column_major else "C")
     except (ValueError, OverflowError) as error:
         raise BadInputError(f"this NPY file is truncated: it is too short for its shape {shape}") from error
-
-
-def read_audio(data: bytes, kind: str, most_values: int) -> Signal:
-    """Integer samples are scaled to -1..1."""
-    try:
-        with soundfile.SoundFile(io.BytesIO(data)) as audio:
-            require_within(audio.frames * audio.channels, most_values, "samples", "max_samples")
-            reserve(4 * audio.frames * audio.channels)
-            values = audio.read(dtype="float32", always_2d=True)
-            claimed = _MISSING_AUDIO.search(audio.extra_info)
-            if len(values) < audio.frames or (claimed and 0 < int(claimed[1]) < _STREAMED_SIZE):
-                raise BadInputError(f"this {kind} file is truncated: it ends before its stated length")
-            return Signal(values.T, audio.samplerate)
-    except soundfile.LibsndfileError as error:
-        raise BadInputError(f"this {kind} file is truncated or corrupt: {error.error_string}") from error
