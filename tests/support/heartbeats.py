@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 
+from cnnserve.inputs.signal.channels import Wanted
 from cnnserve.inputs.signal.recordings import read_recording
 from cnnserve_training.data.heartbeats import CLASSES, read_beats
 
@@ -14,7 +15,7 @@ def score_records(client, headers):
     """Sensitivity and precision of detection and of each class. Missed and invented beats count against both."""
     pairs = []
     for header in headers:
-        lead, truth = read_recording(header, "MLII", 1), read_beats(header)
+        lead, truth = read_recording(header, Wanted(1, "MLII")), read_beats(header)
         np.save(body := io.BytesIO(), lead.values)
         response = client.post("/v1/models/ecg/predict", content=body.getvalue(), params={"sample_rate": lead.rate})
         beats = response.json()["results"][0]["windows"]
