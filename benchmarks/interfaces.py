@@ -27,6 +27,7 @@ from benchmarks.workloads import digits, model_file, phone_photo, photos
 from cnnserve import load
 from cnnserve.engine.loading import bundled_names, int8_path
 from cnnserve.inputs.options import DEFAULT_OPTIONS
+from cnnserve.inputs.signal.channels import Wanted
 from cnnserve.inputs.signal.recordings import read_recording
 from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
@@ -100,7 +101,7 @@ def requests(data: Path) -> Iterator[tuple[str, Request]]:
         yield f"{samples:,} samples: CSV", post("amplitude", "\n".join(map(str, values.tolist())).encode())
         yield f"{samples:,} samples: WAV", post("amplitude", audio(values))
         yield f"{samples:,} samples: NPY", post("amplitude", npy(values))
-    lead = (read_recording(data / "mitdb/119.hea", "MLII", 1).values[0, :648_000] * 200).astype(np.int16)
+    lead = (read_recording(data / "mitdb/119.hea", Wanted(1, "MLII")).values[0, :648_000] * 200).astype(np.int16)
     for name, strip in (("10 seconds", lead[:3600]), ("30 minutes", lead), ("24 hours", np.tile(lead, 48))):
         yield f"ECG of {name}: NPY", post("ecg", npy(strip), "?sample_rate=360")
     table = "time (s),MLII\n" + "".join(f"{at / 360:.3f},{value}\n" for at, value in enumerate(lead.tolist()))
