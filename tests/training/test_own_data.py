@@ -109,14 +109,14 @@ def test_tables(tmp_path, form):
     (tmp_path / "t.csv").write_bytes(text.encode())
     part = opened(tmp_path / "t.csv").parts["train"]
     assert part.labels == [names[each] for each in CLASSES]
-    np.testing.assert_allclose(part.items[:, 0], TONES)
+    np.testing.assert_allclose([each.values[0] for each in part.items], TONES)
 
 
 def test_an_unclear_table_says_what_to_do(tmp_path):
     table = tmp_path / "t.csv"
     table.write_text(rows("{c},{v},{c}"))
     assert "--label-column" in refusal("train", "auto", "--data", table)
-    assert opened(table, label_column="-1").parts["train"].items.shape == (60, 1, 65)
+    assert opened(table, label_column="-1").parts["train"].items[59].values.shape == (1, 65)
     table.write_bytes(TABLES["names first"][0].encode("cp1252"))
     assert "CSV UTF-8" in refusal("train", "auto", "--data", table)
     table.write_text(rows("{c},{v}").replace(str(TONES[9, 5]), "NaN"))
@@ -127,7 +127,7 @@ def test_channels_in_wide_and_long_tables(tmp_path):
     (tmp_path / "wide.csv").write_text(
         rows("{v},{v},{c}", f"{HEAD.replace('t', 'ax_')},{HEAD.replace('t', 'ay_')},label\n")
     )
-    assert opened(tmp_path / "wide.csv").parts["train"].items.shape == (60, 2, 64)
+    assert opened(tmp_path / "wide.csv").parts["train"].items[59].values.shape == (2, 64)
     steps = (
         f"s{number // 4},{at / 50},{value},{-value},{CLASSES[number]}"
         for number, row in enumerate(TONES)
@@ -136,7 +136,7 @@ def test_channels_in_wide_and_long_tables(tmp_path):
     (tmp_path / "long.csv").write_text("subject,time,x,y,activity\n" + "\n".join(steps))
     part = opened(tmp_path / "long.csv").parts["train"]
     assert (len(part.items), len(set(part.groups))) == (60, 15)
-    np.testing.assert_allclose(part.items[7], [TONES[7], -TONES[7]])
+    np.testing.assert_allclose(part.items[7].values, [TONES[7], -TONES[7]])
     _, card = auto(tmp_path / "long.csv", tmp_path / "m.onnx")
     assert (card["input"]["channels"], card["quality"]["accuracy"]) == (2, 1)
 

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from dataclasses import replace
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from cnnserve.errors import CnnserveError, UsageError, about
-from cnnserve.inputs.signal.text import INDEX_NAME, TIME_NAME
-from cnnserve.inputs.tables.layout import NUMBER
-from cnnserve.inputs.tables.table import Table, decode_text
+from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns
+from cnnserve.inputs.tables.columns import LABEL_NAMES, axis_columns, find_timing, is_axis_name, is_time_name
+from cnnserve.inputs.tables.layout import NUMBER, content_lines, trimmed
+from cnnserve.inputs.tables.table import Table, decode_text, unpadded_length
 from cnnserve_training.data.dataset import DataOptions, Part, label_text
+from cnnserve_training.data.ts_files import read_ts
 from cnnserve_training.notes import note, note_left_out
 from cnnserve_training.options import option
 
-_LABEL_NAMES = ("label", "labels", "class", "class_index", "target", "category", "activity", "diagnosis", "y")
 _GROUP_NAME = re.compile(
     r"(?:recording|record|subject|patient|person|participant|user|session|group|file|trial|series)[ _]?(?:id|name)?",
     re.I,
@@ -36,7 +38,11 @@ def read_text(path: Path) -> str:
 def read_table(path: Path, options: DataOptions) -> Part:
     text = read_text(path)
     try:
-        return _read(Table(text), options, path)
+        if not re.search(r"^\s*@data\s*$", text, re.I | re.M):
+            return _read(_with_every_sample(Table(text)), options, path)
+        if re.search(r"^\s*@attribute\b", text, re.I | re.M):
+            raise UsageError("ARFF files are not read: use the data set's .ts or .tsv files, or save it as CSV")
+        return read_ts(text, options)
     except CnnserveError as error:
         raise about(str(path), error) from error
 
@@ -45,7 +51,7 @@ def named_label_column(names: Sequence[str], wanted: str | None) -> int | None:
     if wanted is not None:
         return _column_called(names, wanted)
     folded = [name.casefold() for name in names]
-    known = _LABEL_NAMES[:-1] if "x" in folded else _LABEL_NAMES  # beside x, y is an axis
+    known = LABEL_NAMES if "x" in folded else (*LABEL_NAMES, "y")  # beside x, y is an axis
     return next((folded.index(name) for name in known if name in folded), None)
 
 
@@ -57,30 +63,53 @@ def _column_called(names: Sequence[str], wanted: str) -> int:
     raise UsageError(f"there is no column {wanted!r}: give a name from the header, or a number counting from 0")
 
 
+def _with_every_sample(table: Table) -> Table:
+    """Where short series end in empty cells, a typical row does not show all the columns of numbers."""
+    layout = table.layout
+    if len(layout.numeric) < _LEAST_RUN:
+        return table
+    rows = (trimmed(layout.cells(line)) for _, line in content_lines(table.text, layout.start))
+    longest = max(rows, key=_numbers_in)
+    numeric = {*layout.numeric, *(column for column, cell in enumerate(longest) if NUMBER.fullmatch(cell))}
+    if len(longest) < table.width or numeric <= {*table.numeric}:
+        return table
+    return Table(table.text, replace(layout, example=tuple(longest), numeric=tuple(sorted(numeric))))
+
+
+def _numbers_in(cells: list[str]) -> int:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+
+
 def _read(table: Table, options: DataOptions, path: Path) -> Part:
     names = [table.name(column) for column in range(table.width)]
     group_column = _group_column(names, options.group_column)
-    counters = [column for column, name in enumerate(names) if table.layout.names and _is_counter(name, column)]
-    candidates = [column for column in range(table.width) if column not in (group_column, *counters)]
     label_column = named_label_column(names, options.label_column)
+    axes = axis_columns(table, [column for column in table.numeric if column not in (label_column, group_column)])
     if label_column is None:
-        label_column = _likely_label_column(table, candidates)
-    labels = [label_text(cell) for cell in table.texts(label_column)]
+        others = [column for column in range(table.width) if column not in (group_column, *axes)]
+        label_column = _likely_label_column(table, [column for column in others if not is_axis_name(names[column])])
+    columns = [column for column in table.numeric if column not in (label_column, group_column, *axes)]
+    if not columns:
+        raise UsageError("it has labels but no columns of numbers")
+    note(f"labels are in column {names[label_column] or label_column}; {len(columns)} columns hold values")
+
+    labels = _labels(table, label_column, path)
+    groups = None if group_column is None else table.texts(group_column)[: len(labels)]
+    runs = _runs(labels, groups)
+    if not _are_time_steps(runs, names, columns):
+        return Part(_series_in_rows(table, columns, len(labels), options), labels, groups)
+    note(f"rows are time steps, which form {len(runs)} recordings")
+    recordings = _recordings(table, columns, axes, runs, options)
+    return Part(recordings, [labels[run.start] for run in runs], groups and [groups[run.start] for run in runs])
+
+
+def _labels(table: Table, column: int, path: Path) -> list[str]:
+    labels = [label_text(cell) for cell in table.texts(column)]
     if "" in labels:
         raise UsageError(f"data row {labels.index('') + 1} has no label")
-    value_columns = [column for column in table.numeric if column not in (label_column, group_column, *counters)]
-    if not value_columns:
-        raise UsageError("it has labels but no columns of numbers")
-    note(f"labels are in column {names[label_column] or label_column}; {len(value_columns)} columns hold values")
-
-    values = table.numbers(value_columns)
-    groups = None if group_column is None else table.texts(group_column)
     if _SUMMARY.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
-        note_left_out(f"the last row of {path}", f"{labels[-1]!r} sums up the others")
-        values, labels, groups = values[:-1], labels[:-1], groups and groups[:-1]
-    prefixes = [_without_number(names[column]) for column in value_columns]
-    recordings = _recordings(values, labels, groups) if _could_be_time_steps(names, prefixes) else None
-    return recordings or Part(_by_channel(values, prefixes), labels, groups)
+        note_left_out(f"the last row of {path}", f"{labels.pop()!r} sums up the others")
+    return labels
 
 
 def _group_column(names: list[str], wanted: str | None) -> int | None:
@@ -94,22 +123,18 @@ def _without_number(name: str) -> str:
     return match[1] if match else name
 
 
-def _is_time(name: str) -> bool:
-    return bool(TIME_NAME.match(name)) and not _NUMBERED.fullmatch(name)
+def _runs(labels: list[str], groups: list[str] | None) -> list[slice]:
+    """The rows that follow each other with one label and group."""
+    lengths = [len(list(rows)) for _, rows in groupby(zip(labels, groups or labels, strict=True))]
+    return [slice(start, end) for start, end in pairwise(accumulate(lengths, initial=0))]
 
 
-def _is_counter(name: str, column: int) -> bool:
-    """A column of times or row numbers. pandas writes the latter first, with no name."""
-    is_index = bool(INDEX_NAME.fullmatch(name)) and (name != "" or column == 0)
-    return is_index or _is_time(name)
-
-
-def _could_be_time_steps(names: list[str], prefixes: list[str]) -> bool:
-    """Whether the columns of values, which have these prefixes, look like channels and not like samples."""
-    if len(prefixes) > _MOST_CHANNELS:
+def _are_time_steps(runs: list[slice], names: list[str], columns: list[int]) -> bool:
+    """Whether labels last for many rows, and the columns of values look like channels and not like samples."""
+    if len(columns) > _MOST_CHANNELS or np.median([run.stop - run.start for run in runs]) < _LEAST_RUN:
         return False
-    named_apart = len(set(prefixes)) == len(prefixes)
-    return named_apart or len(prefixes) < _LEAST_RUN or any(map(_is_time, names))
+    are_named_apart = len({_without_number(names[column]) for column in columns}) == len(columns)
+    return are_named_apart or len(columns) < _LEAST_RUN or any(map(is_time_name, names))
 
 
 def _likely_label_column(table: Table, columns: list[int]) -> int:
@@ -132,19 +157,50 @@ def _likely_label_column(table: Table, columns: list[int]) -> int:
     return likely[0]
 
 
-def _recordings(values: np.ndarray, labels: list[str], groups: list[str] | None) -> Part | None:
-    """Rows that follow each other with one label and group are one recording. None if they hardly do."""
-    runs = [(key, len(list(rows))) for key, rows in groupby(zip(labels, groups or labels, strict=True))]
-    if np.median([length for _, length in runs]) < _LEAST_RUN:
-        return None
-    note(f"rows are time steps, which form {len(runs)} recordings")
-    pieces = np.split(values, np.cumsum([length for _, length in runs])[:-1])
-    own_labels, own_groups = [label for (label, _), _ in runs], [group for (_, group), _ in runs]
-    return Part([piece.T for piece in pieces], own_labels, own_groups if groups else None)
+def _recordings(
+    table: Table, columns: list[int], axes: list[int], runs: list[slice], options: DataOptions
+) -> list[Signal]:
+    longest = max(runs, key=lambda run: run.stop - run.start)
+    restarting = axis_columns(table, columns, longest)  # times may begin again with each recording
+    if restarting != columns:
+        axes, columns = axes + restarting, [column for column in columns if column not in restarting]
+    names = _channel_names([table.name(column) for column in columns])
+    chosen = _chosen(names, len(columns), options)
+    table.finite_numbers([columns[channel] for channel in chosen], slice(runs[-1].stop))
+    recordings = []
+    for run in runs:
+        timing = find_timing(table, axes, run)
+        recordings.append(Signal(table.numbers(columns, run), timing.rate, names, timing.doubt))
+    return recordings
 
 
-def _by_channel(values: np.ndarray, prefixes: list[str]) -> np.ndarray:
+def _series_in_rows(table: Table, columns: list[int], count: int, options: DataOptions) -> list[Signal]:
     """Columns named like x_0, x_1 ... y_0, y_1 ... are channels."""
-    channels = [np.flatnonzero(np.array(prefixes) == prefix) for prefix in dict.fromkeys(prefixes)]
-    even = len({len(each) for each in channels}) == 1 and len(channels[0]) >= _LEAST_RUN
-    return values[:, np.stack(channels)] if even else values[:, np.newaxis]
+    columns_of: dict[str, list[int]] = {}
+    for column in columns:
+        columns_of.setdefault(_without_number(table.name(column)), []).append(column)
+    lengths = {len(each) for each in columns_of.values()}
+    has_channels = len(columns_of) > 1 and len(lengths) == 1 and min(lengths) >= _LEAST_RUN
+    grid = np.array(list(columns_of.values()) if has_channels else [columns])  # channels by samples
+    names = _channel_names(list(columns_of)) if has_channels else ()
+    chosen = _chosen(names, len(grid), options)
+    timing, places = find_timing(table, []), np.searchsorted(table.numeric, grid)
+    series = []
+    for row in range(count):
+        values = table.values[row, places]
+        length = unpadded_length(values[chosen])
+        if not np.isfinite(values[chosen, :length]).all():
+            table.finite_numbers(grid[chosen, :length].ravel().tolist(), slice(row, row + 1))  # names the cell
+        series.append(Signal(values[:, :length], timing.rate, names, timing.doubt))
+    return series
+
+
+def _channel_names(names: list[str]) -> tuple[str, ...]:
+    return tuple(names) if all(names) else ()
+
+
+def _chosen(names: tuple[str, ...], count: int, options: DataOptions) -> list[int]:
+    """The channels that will be used. A wrong choice is reported here, once, and not for each series."""
+    if names and any(each.strip().isdigit() and each not in names for each in (options.column or "").split(",")):
+        raise UsageError(f"give {option('column')} names, not numbers, from {', '.join(names[:20])}")
+    return choose_columns(dict(enumerate(names or [""] * count)), Wanted(column=options.column))

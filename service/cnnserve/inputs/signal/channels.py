@@ -32,6 +32,7 @@ class Wanted:
     column: str | None = None  # the caller's choice
     names: tuple[str, ...] = ()  # the model's, as its card has them
     any_lone_channel: bool = False
+    length: int | None = None  # of the model's window
 
 
 def from_array(array: NDArray[Any], channels: int | None) -> Signal:

@@ -55,7 +55,9 @@ class SignalKind(SampledKind):
 
     @cached_property
     def wanted(self) -> Wanted:
-        return Wanted(self.spec.channels, None, self.spec.channel_names or (), self.spec.any_lone_channel)
+        return Wanted(
+            self.spec.channels, None, self.spec.channel_names or (), self.spec.any_lone_channel, self.spec.length
+        )
 
     def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
         values, rate = self.read(source, options, limits)

@@ -1,35 +1,23 @@
-"""CSV, TSV and plain text as a signal: which columns are values, and what rate the time column gives."""
+"""CSV, TSV and plain text as one signal, with its samples down columns or along rows."""
 
 import re
 from itertools import islice
 
 import numpy as np
 
-from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.apart import count_in_steps
 from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns, select_channels
+from cnnserve.inputs.tables.columns import LABEL_NAMES, axis_columns, find_timing, is_time_name, rises_evenly, timing_of
 from cnnserve.inputs.tables.layout import MISSING, NUMBER, content_lines, is_content, line_end
-from cnnserve.inputs.tables.table import CLOCK, Doubles, Row, Table, decode_text
+from cnnserve.inputs.tables.table import Doubles, Row, Table, decode_text, unpadded_length
 from cnnserve.limits import require_within
 
-TIME_NAME = re.compile(
-    r"(?:elapsed|time|timestamp|datetime|date|t|secs?|seconds|s|ms|millis|zeit|temps)(?![a-z])", re.I
-)
-INDEX_NAME = re.compile(r"|#|index|idx|i|n|no\.?|nr\.?|id|row|unnamed: 0|sample[ _]?(?:#|no\.?|n|number|index)?", re.I)
-_STATED_RATE = re.compile(
-    r"""\b(?:sampl\w*[ _]?(?:rate|freq\w*)|fs)[\s:=,;"]*(?:\(hz\)[\s:=,;"]*)?(\d+(?:\.\d+)?) ?(k?)""", re.I
-)
-_SECONDS_IN = {
-    r"ms|msec|millis|milliseconds?": 1e-3,
-    r"[uµμ\ufffd]s|usec|micros|microseconds?": 1e-6,
-    r"ns|nanoseconds?": 1e-9,
-    r"min|minutes?": 60.0,
-    r"s|secs?|seconds?": 1.0,
-}
-_MOST_COLUMNS, _MOST_TITLES = 2**15, 100
-_LONGEST_LINE, _MOST_SEARCHED = 2**21, 2**16
-_BYTES_PER_TIME = 56  # while the rate is worked out
+_MOST_CHANNELS, _MOST_COLUMNS, _MOST_TITLES = 64, 2**15, 100
+_LONGEST_LINE = 2**21
+_HEADER_LINES, _SAMPLES_COMPARED = 4, 2**12
+_WHOLE_NUMBER_LINE = re.compile(r"-?\d{1,18}\n")
+_SEND_ONE = "if each row is a series, send one row at a time, without its label"
 
 
 def read_text_signal(data: bytes, wanted: Wanted, most_values: int) -> Signal:
@@ -39,32 +27,13 @@ def read_text_signal(data: bytes, wanted: Wanted, most_values: int) -> Signal:
             count = max(count_in_steps(data, mark) for mark in (b",", b";", b"\t", b" "))
         require_within(count - _MOST_TITLES, most_values, "or more samples", "max_samples")
     table = Table(decode_text(data))
-    layout = table.layout
-    stated = _STATED_RATE.search(table.text, 0, min(layout.start, _MOST_SEARCHED))
-    rate = float(stated[1]) * (1000 if stated[2] else 1) or None if stated else None
-    rows = [line for _, line in islice(content_lines(table.text, layout.start), 2)]
+    rows = [line for _, line in islice(content_lines(table.text, table.layout.start), 2)]
     if len(rows) == 1:
-        return select_channels(Signal(_one_row(table, rows[0]), rate), wanted)
+        return select_channels(_one_row(table, rows[0], wanted), wanted)
     _require_narrow_lines(table)
-
-    numeric = table.numeric
-    if table.width > max(64, wanted.count or 0) and table.width > table.lines:
-        return select_channels(_channels_in_rows(table, numeric, rate), wanted)
-
-    clock = next((number for number, cell in enumerate(layout.example) if CLOCK.search(cell)), None)
-    axes = _axes(table, numeric, wanted.count)
-    if len(axes) == len(numeric):
-        raise BadInputError("the table has times, but no column of numbers beside them")
-    chosen = choose_columns({number: table.name(number) for number in numeric if number not in axes}, wanted)
-    time = next((number for number in axes if not _is_index(table, number)), clock)
-    values = table.numbers(chosen if time is None else [*chosen, time], clock if time == clock else None).T
-    names = tuple(map(table.name, chosen))
-    if time is None or rate:
-        return Signal(values[: len(chosen)], rate, names)
-    reserve(_BYTES_PER_TIME * values.shape[1])
-    times = np.unwrap(values[-1], period=86_400) if time == clock else values[-1]
-    found = _rate(times, 1.0 if time == clock else _unit(table, time))
-    return Signal(values[:-1], None, names, found) if isinstance(found, str) else Signal(values[:-1], found, names)
+    if table.width > max(_MOST_CHANNELS, wanted.count or 0) and table.width > table.lines:
+        return _channels_in_rows(table, wanted)
+    return _channels_in_columns(table, wanted)
 
 
 def _require_narrow_lines(table: Table) -> None:
@@ -78,76 +47,121 @@ def _require_narrow_lines(table: Table) -> None:
             is_too_long = end - start > _LONGEST_LINE
             marks = 0 if is_too_long or not is_content(text[start:end]) else text.count(delimiter or " ", start, end)
             if is_too_long or marks > _MOST_COLUMNS * (1 if delimiter else 16):
-                number = table.lines - count_in_steps(text, "\n", start) + text.count("\n", 0, table.layout.start) + 1
                 raise BadInputError(
-                    f"line {number} has over {_MOST_COLUMNS:,} columns or {_LONGEST_LINE:,} characters: "
-                    "save each channel as a column, not a row"
+                    f"line {table.line_number(start)} has over {_MOST_COLUMNS:,} columns or {_LONGEST_LINE:,} "
+                    "characters: save each channel as a column, not a row"
                 )
         offset = max(end, offset + stride)
 
 
-def _one_row(table: Table, line: str) -> Doubles:
+def _channels_in_columns(table: Table, wanted: Wanted) -> Signal:
+    columns = [column for column in table.numeric if table.name(column).casefold() not in LABEL_NAMES] or table.numeric
+    is_alone = len(columns) == 1 and not (table.layout.clocks or is_time_name(table.name(columns[0])))
+    axes = [] if is_alone else axis_columns(table, columns)
+    if axes == columns:  # such as a ramp beside its times
+        if axes[-1] in table.layout.clocks or is_time_name(table.name(axes[-1])):
+            raise BadInputError("the table has times, but no column of numbers beside them")
+        axes.pop()
+    names = {column: table.name(column) for column in sorted({*columns} - {*axes})}
+    try:
+        chosen = choose_columns(names, wanted)
+    except BadInputError as error:
+        raise BadInputError(f"{error}{_why_they_do_not_fit(table, axes, len(names), wanted)}") from None
+    if axes:
+        table.finite_numbers(axes)
+    values = table.finite_numbers(chosen)
+    if (row := _row_of_header(table, values, wanted)) is not None:
+        offset, line = next(islice(content_lines(table.text, table.layout.start), row, None))
+        raise BadInputError(
+            f"line {table.line_number(offset)} is {line[:40]!r}, which is unlike the samples below it: "
+            "remove the lines that are a header or a label"
+        )
+    timing = find_timing(table, axes)
+    own_names = tuple(names[column] for column in chosen)
+    return Signal(values, timing.rate, own_names if all(own_names) else (), timing.doubt)
+
+
+def _why_they_do_not_fit(table: Table, axes: list[int], channels: int, wanted: Wanted) -> str:
+    if axes and channels < (wanted.count or 0):
+        return f" (column {axes[0]} holds time or a count)"
+    is_wide = channels > max(12, wanted.count or 0) and wanted.column is None
+    return f". Or, {_SEND_ONE}" if is_wide else ""
+
+
+def _row_of_header(table: Table, values: Doubles, wanted: Wanted) -> int | None:
+    """A start time, a rate or a count above the samples dwarfs them, and pandas names a lone column 0."""
+    is_named = bool(table.layout.names)
+    if values.shape[1] <= 2 * _HEADER_LINES:
+        return None
+    if not is_named and values.shape == (1, (wanted.length or 0) + 1):
+        is_written_whole = _WHOLE_NUMBER_LINE.match(table.text, table.layout.start)
+        if is_written_whole and _is_whole_alone(values[0]):
+            return 0
+    beginning = values[0, : 4 * _HEADER_LINES].tolist()
+    if max(beginning[:_HEADER_LINES]) <= 10 * max(1, *map(abs, beginning[_HEADER_LINES:])):
+        return None  # as in nearly every file, so the rest need not be looked at
+    largest = max(1, values[0, _HEADER_LINES:].max(), -values[0, _HEADER_LINES:].min())
+    for row, value in enumerate(beginning[:_HEADER_LINES]):
+        may_be_rate = value.is_integer() and not is_named
+        if value > largest * (10 if may_be_rate else 1e5):
+            return row
+    return None
+
+
+def _is_whole_alone(series: Doubles) -> bool:
+    is_whole = series[:_SAMPLES_COMPARED] % 1 == 0
+    return bool(is_whole[0] and is_whole.mean() < 0.5)
+
+
+def _one_row(table: Table, line: str, wanted: Wanted) -> Signal:
     first = table.layout.example[0]
     led_by_name = not (first == "" or NUMBER.fullmatch(first) or MISSING.fullmatch(first))
     if led_by_name or (table.layout.names and not table.name(0)):  # a row's name, or the index that pandas writes
         line = line.split(table.layout.delimiter, 1)[-1]
-    return Row(line, table.layout).numbers([0]).T
+    row = Row(line, table.layout)
+    if len(row.values) > 1 and np.isinf(row.values[-1, 0]):
+        last = row.text[-40:].rpartition("\n")[2]
+        if not re.search(r"^\W*(?:\d|inf)", last, re.I):
+            raise BadInputError(f"the row ends in {last!r}, which looks like its label: send only the samples")
+    values = row.finite_numbers([0], slice(unpadded_length(row.values.T)))
+    _refuse_labels(table, row.values.T, wanted)
+    timing = find_timing(table, [])
+    return Signal(values, timing.rate, rate_doubt=timing.doubt)
 
 
-def _channels_in_rows(table: Table, numeric: list[int], rate: float | None) -> Signal:
-    values = table.numbers(numeric[1:] if table.layout.names and not table.name(0) else numeric)
-    names = tuple(table.texts(0)) if numeric[0] else ()
-    if not _rises_evenly(values[0]):
-        return Signal(values, rate, names)
-    found = rate or _rate(values[0], None)
-    return Signal(values[1:], rate_doubt=found) if isinstance(found, str) else Signal(values[1:], found, names[1:])
+def _channels_in_rows(table: Table, wanted: Wanted) -> Signal:
+    columns = table.numeric[1:] if table.layout.names and not table.name(0) else table.numeric
+    padded = table.numbers(columns).T
+    first = 1 if len(padded) > 1 and rises_evenly(padded[0]) else 0  # the channels follow a row of times
+    if wanted.column is None and wanted.count is not None and len(padded) - first > wanted.count:
+        raise BadInputError(
+            f"the table has {len(padded)} rows of {len(columns)} values, which looks like several series: {_SEND_ONE}. "
+            f"If they are channels, choose {wanted.count} with `column`"
+        )
+    _refuse_labels(table, padded[first:], wanted)
+    values = table.finite_numbers(columns[: unpadded_length(padded)]).T
+    names = tuple(table.texts(0)[first:]) if table.numeric[0] else ()
+    timing = find_timing(table, [])
+    if first and not timing.rate:
+        timing = timing_of(values[0])
+    return select_channels(Signal(values[first:], timing.rate, names, timing.doubt), wanted)
 
 
-def _axes(table: Table, numeric: list[int], channels: int | None) -> list[int]:
-    """The numeric columns that hold time or a count. A `t` may be a temperature, so it must also rise."""
-    axes: list[int] = []
-    head = Table(table.text[: table.text.find("\n", table.layout.start + 2**13) + 1 or None], table.layout)
-    for number in numeric:
-        name = table.name(number)
-        left = len(numeric) - len(axes)
-        named = bool(name and (TIME_NAME.match(name) or (left > 1 and INDEX_NAME.fullmatch(name))))
-        unnamed_index = bool(table.layout.names) and not name
-        if named or (number == 0 and left > 1 and (left > (channels or 1) or unnamed_index)):
-            values = head.numbers([number])[:, 0]
-            if values[-1] > values[0] and (np.diff(values) >= 0).all() and (named or _rises_evenly(values)):
-                axes.append(number)
-    return axes
+@np.errstate(all="ignore")
+def _refuse_labels(table: Table, rows: Doubles, wanted: Wanted) -> None:
+    """A class number at either end is whole, and is one value too many or far from its neighbour."""
+    has_one_too_many = rows.shape[1] - 1 == wanted.length
+    names = table.layout.names or ("",)
+    for end, place, ordered in (("begins", 0, rows), ("ends", -1, rows[:, ::-1])):
+        is_named = names[place].casefold() in LABEL_NAMES and NUMBER.fullmatch(table.layout.example[place])
+        if is_named or all(_begins_with_label(series, has_one_too_many) for series in ordered[:_MOST_CHANNELS]):
+            raise BadInputError(
+                f"the row {end} with {ordered[0, 0]:g}, which looks like its label: send only the samples"
+            )
 
 
-def _is_index(table: Table, number: int) -> bool:
-    return bool(table.layout.names and INDEX_NAME.fullmatch(table.name(number)))
-
-
-def _unit(table: Table, number: int) -> float | None:
-    words = re.split(
-        r"[^a-zµμ\ufffd]+", " ".join([table.name(number), *table.layout.units[number : number + 1]]).lower()
-    )
-    if found := next((size for rule, size in _SECONDS_IN.items() if any(re.fullmatch(rule, w) for w in words)), None):
-        return found
-    return 0.0 if table.name(number) else None  # 0: called a time, in no stated unit
-
-
-def _rises_evenly(times: Doubles) -> bool:
-    """Allows for times that were rounded when written."""
-    steps = np.diff(times)
-    if not times[-1] > times[0] or (steps < 0).any():
+def _begins_with_label(series: Doubles, has_one_too_many: bool) -> bool:
+    if len(series) <= 2 * _HEADER_LINES or not _is_whole_alone(series):
         return False
-    slack = max(2 * float(steps.mean()), float(steps[steps > 0].min()))
-    return bool(np.abs(times - np.linspace(times[0], times[-1], len(times))).max() <= slack)
-
-
-def _rate(times: Doubles, unit: float | None) -> float | str | None:
-    """The rate, or why it is in doubt, or None for a mere count of samples."""
-    if not _rises_evenly(times):
-        return "the time column has gaps or uneven steps"
-    step = float(times[-1] - times[0]) / (len(times) - 1)
-    if unit is None and step == 1:
-        return None
-    if not unit and step >= 0.5:
-        return f"the time column steps by {step:g} in no stated unit (name it like `time (ms)`)"
-    return 1 / (step * (unit or 1))
+    steps = abs(np.diff(series[:_SAMPLES_COMPARED]))
+    return has_one_too_many or bool(steps[0] > 3 * np.fmax.reduce(steps[1:]))

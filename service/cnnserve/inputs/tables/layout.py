@@ -11,11 +11,13 @@ from cnnserve.errors import BadInputError
 
 NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
 MISSING = re.compile(r"null|none|na|n/a|\?|#n/a|#[a-z/0]+[!?]", re.I)
+CLOCK = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)")
 _NUMBER_LIKE = re.compile(r"[-+(]?[$€£]?\d{1,12}(?:[\s',.]\d{3})*(?:[.,]\d+)?(?:[-)]|\s?[a-zµμ°%€]{1,3})?", re.I)
 _COMMENT = re.compile(r"""\s*"?(?:#(?!N/A|[A-Z/0]+[!?])|%|//|sep=)""")
 _BLANK = re.compile(r"[\s,;|\x1a]*")
 _UNIT = re.compile(
-    r"""['(\[]?(?:[a-zµμ°%\ufffd/²^2 -]{0,7}|sec(?:ond)?s?|\w*(?:volts|seconds)|[hms:.]+)[')\]]?""", re.I
+    r"|[(\[].*[)\]]|[-%g]|°?[cf]|[kmnuµμ\ufffd]?(?:[vast]|hz|pa|sec)|\w*(?:volt|second)s?|deg|rad|\w+/s.{0,2}|h+:[ms:.]+",
+    re.I,
 )
 _SPLIT_NUMBER = re.compile(r"[-+\u2212]?(?:0|[1-9]\d*)(?:,(\d+)(?:e[-+]?\d+)?)?", re.I)
 _FILLED = re.compile(r"[^\s,;|]")  # skips runs of blank lines without a step of Python for each
@@ -31,6 +33,7 @@ class Layout:
     start: int = 0  # where the first row of data begins in the text
     example: tuple[str, ...] = ()  # a typical row; of a very long one, its beginning
     numeric: tuple[int, ...] = ()
+    clocks: tuple[int, ...] = ()  # the columns that hold times of day
     names: tuple[str, ...] = ()
     units: tuple[str, ...] = ()
 
@@ -44,12 +47,6 @@ class Layout:
         else:
             cells = line.split(self.delimiter)
         return [cell.strip().strip("'") for cell in cells]
-
-    def number(self, cell: str) -> float:
-        """Raises ValueError for anything else."""
-        if not NUMBER.fullmatch(cell):
-            raise ValueError(cell)
-        return float((cell.replace(",", ".") if self.decimal_comma else cell).replace("\u2212", "-"))
 
 
 def is_content(line: str) -> bool:
@@ -76,38 +73,36 @@ def line_end(text: str, start: int) -> int:
     return len(text) if end < 0 else end
 
 
+def trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells that trailing delimiters leave."""
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
 def find_layout(text: str) -> Layout:
     head = _head(text)
-    digits = list(accumulate(len(re.findall(r"\d", line[:400])) for _, line in head))
-    if not head or not digits[-1]:
-        raise BadInputError("the text holds no numbers")
-    # The line that holds the middle digit is data, however many titles or notes surround it.
-    middle = next(index for index, seen in enumerate(digits) if seen > digits[-1] / 2)
-    layout = Layout(_delimiter(head[middle][1], [line for _, line in head]))
-    rows = [layout.cells(line) for _, line in head]
+    lines = [line for _, line in head]
+    middle = _line_of_middle_digit(lines)
+    layout = Layout(_delimiter(lines[middle], lines))
+    rows = [layout.cells(line) for line in lines]
     require_time_for(sum(map(len, rows)))
     example = rows[middle]
     numeric = _numeric_columns([row for row in rows[middle : middle + 5] if len(row) == len(example)])
-    first = next((index for index, row in enumerate(rows) if _is_data(row, numeric)), None)
-    if first is None or not numeric:
-        raise BadInputError(f"the text is not a table of plain numbers: a typical line is {head[middle][1][:60]!r}")
-    while first and len(example) == 1 and rows[first - 1] == [""]:  # how pandas writes a missing value
-        first -= 1
-    if first == 0 and len(rows) > 1 and _counts_columns(rows[0], example, numeric):
-        first = 1
-    while first > 1 and _is_mistyped(rows[first - 1], numeric) and _has_header(rows[: first - 1], len(example)):
-        first -= 1
-    names, units = _header(rows[:first], len(example))
-    if not names:
-        names = _commented_header(text[: head[first][0]], layout, len(example))
-    decimal_comma = _has_decimal_commas(layout, [cell for row in rows[first:] for cell in row[:64]])
+    first = _first_row_of_data(rows, example, numeric)
+    if first is None:
+        raise BadInputError(f"the text is not a table of plain numbers: a typical line is {lines[middle][:60]!r}")
+    start = head[first][0]
+    names, units = _header(rows[:first], len(trimmed(example)), numeric)
     return replace(
         layout,
-        decimal_comma=decimal_comma,
-        start=head[first][0],
+        decimal_comma=_has_decimal_commas(layout, rows[first:]),
+        start=start,
         example=tuple(example),
         numeric=tuple(numeric),
-        names=names,
+        clocks=tuple(column for column, cell in enumerate(example) if ":" in cell and CLOCK.search(cell)),
+        names=names or _commented_header(text[:start], layout, len(example)),
         units=units,
     )
 
@@ -119,12 +114,20 @@ def _head(text: str) -> list[tuple[int, str]]:
         if len(line) > _HEAD_CHARACTERS:  # a whole recording on one line
             line = re.sub(r"[,;\s][^,;\s]*$", "", line[:_LINE_CHARACTERS])
         head.append((offset, line))
-        numbers = numbers + 1 if line[-1].isdigit() and not _SPLIT_NUMBER.fullmatch(line) else 0
-        if numbers > _ENOUGH_LINES + (len(head) - numbers) or (
-            (size := size + len(line)) > _HEAD_CHARACTERS and len(head) > 4
-        ):
+        is_plain = line[-1].isdigit() and not line[0].isalpha() and not _SPLIT_NUMBER.fullmatch(line)
+        numbers = numbers + 1 if is_plain else 0
+        size += len(line)
+        if numbers > _ENOUGH_LINES + (len(head) - numbers) or (size > _HEAD_CHARACTERS and len(head) > 4):
             break
     return head
+
+
+def _line_of_middle_digit(lines: list[str]) -> int:
+    """That line is data, however many titles or notes surround it."""
+    digits = list(accumulate(len(re.findall(r"\d", line[:400])) for line in lines))
+    if not any(digits):
+        raise BadInputError("the text holds no numbers")
+    return next(index for index, seen in enumerate(digits) if seen > digits[-1] / 2)
 
 
 def _delimiter(typical: str, lines: list[str]) -> str | None:
@@ -137,16 +140,40 @@ def _delimiter(typical: str, lines: list[str]) -> str | None:
 
 
 def _is_one_column_with_decimal_commas(lines: list[str]) -> bool:
-    """`0,5` could be two whole numbers. A leading zero after the comma, or a header of one name, settles it."""
+    """`531,518` is two whole numbers, unless some line shows otherwise."""
     matches = [_SPLIT_NUMBER.fullmatch(line.strip()) for line in lines]
     first = next((index for index, match in enumerate(matches) if match), len(lines))
     fractions = [match[1] or "" for match in matches if match]
     if not any(fractions) or len(fractions) < 0.9 * (len(lines) - first) or len(fractions) < first:
         return False
-    if any(re.match(r"0\d", fraction) for fraction in fractions):
+    if any(re.match(r"-0,|.*,0\d", line.strip()) for line in lines[first:]):  # no whole number is written so
         return True
+    is_under_one_name = first > 0 and "," not in lines[first - 1]
     wholes = [line.partition(",")[0] for line in lines[first:]]
-    return first > 0 and "," not in lines[first - 1] and len(set(wholes)) < len(wholes)  # an index never repeats
+    is_indexed = len(set(wholes)) == len(wholes)
+    # Of longer fractions, one in ten would begin with a zero.
+    return is_under_one_name and not is_indexed and max(map(len, fractions)) == 1
+
+
+def _first_row_of_data(rows: list[list[str]], example: list[str], numeric: list[int]) -> int | None:
+    """A setting such as `Version,2` has a number in the right column, but does not begin as the data does."""
+    alike = (index for index, row in enumerate(rows) if _is_data(row, numeric) and _begin_alike(row, example))
+    first = next(alike, None)
+    while first and _belongs_to_data(rows[first - 1], rows[: first - 1], len(example), numeric):
+        first -= 1
+    return 1 if first == 0 and len(rows) > 1 and _counts_columns(rows[0], example, numeric) else first
+
+
+def _begin_alike(row: list[str], other: list[str]) -> bool:
+    return bool(re.search(r"\d", row[0])) == bool(re.search(r"\d", other[0])) and bool(row[0]) == bool(other[0])
+
+
+def _belongs_to_data(row: list[str], above: list[list[str]], width: int, numeric: list[int]) -> bool:
+    """A first row with a slip in it must be reported, not taken for a header."""
+    if _is_data(row, numeric) or (width == 1 and row == [""]):  # how pandas writes a missing value
+        return True
+    is_mistyped = all(column < len(row) and re.search(r"^\W*\d|\d\W\d", row[column]) for column in numeric)
+    return is_mistyped and any(len(header) == width and all(header[1:]) for header in above)
 
 
 def _is_data(row: list[str], numeric: list[int]) -> bool:
@@ -163,15 +190,6 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
     ]
 
 
-def _is_mistyped(row: list[str], numeric: list[int]) -> bool:
-    """A first row of data with a slip in it must be reported, not taken for a header."""
-    return all(column < len(row) and re.search(r"^\W*\d|\d\W\d", row[column]) for column in numeric)
-
-
-def _has_header(rows: list[list[str]], width: int) -> bool:
-    return any(len(row) == width and all(row[1:]) for row in rows)
-
-
 def _counts_columns(row: list[str], example: list[str], numeric: list[int]) -> bool:
     """pandas names columns 0, 1, 2..., after an empty cell if it writes its index."""
     cells = [row[column] for column in numeric if column < len(row) and row[column]]
@@ -180,11 +198,14 @@ def _counts_columns(row: list[str], example: list[str], numeric: list[int]) -> b
     return counting and (row[0] == "" != example[0] or len(cells) >= 8 or (len(cells) >= 3 and fractional))
 
 
-def _header(above: list[list[str]], width: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _header(above: list[list[str]], width: int, numeric: list[int]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Names and units are the last lines above the data that fill its width. Titles fill less."""
     full = [row for row in above[-2:] if len(row) >= width - 1 and sum(map(bool, row)) > (width > 2)]
-    if len(full) == 2 and all(full[0][1:width]) and all(_UNIT.fullmatch(cell) for cell in full[1]):
-        return tuple(full[0]), tuple(full[1])
+    if len(full) == 2 and min(map(len, full)) > numeric[-1]:
+        upper, lower = ([row[column] for column in numeric] for row in full)
+        is_repeated = len(set(lower)) < len(set(upper))
+        if all(upper[1:]) and (is_repeated or 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in lower) >= len(lower)):
+            return tuple(full[0]), tuple(full[1])
     if not full:
         return (), ()
     if len(full[-1]) == width - 1:  # R leaves out the name above its row numbers; of two columns, this is a title
@@ -199,12 +220,12 @@ def _commented_header(above: str, layout: Layout, width: int) -> tuple[str, ...]
     return tuple(names) if len(names) == width else ()
 
 
-def _has_decimal_commas(layout: Layout, cells: list[str]) -> bool:
-    numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+def _has_decimal_commas(layout: Layout, rows: list[list[str]]) -> bool:
+    numbers = [cell for row in rows for cell in row[:64] if NUMBER.fullmatch(cell)]
     with_commas = [cell for cell in numbers if "," in cell]
     if not with_commas or any("." in cell for cell in numbers):
         return False
     grouped = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in with_commas)
-    if grouped and len(with_commas) < len(numbers) and (layout.delimiter != ";" or len(layout.example) == 1):
+    if grouped and len(with_commas) < len(numbers) and (layout.delimiter != ";" or len(rows[0]) == 1):
         raise BadInputError(f"{with_commas[0]!r} could be a decimal or thousands: save numbers without grouping")
     return True

@@ -5,8 +5,9 @@ import json
 import math
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import simdjson
@@ -15,11 +16,20 @@ from numpy.typing import NDArray
 from cnnserve.effort import require_time_for, reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.apart import count_in_steps
-from cnnserve.inputs.tables.layout import Layout, content_lines, find_layout, is_content
+from cnnserve.inputs.tables.layout import (
+    CLOCK,
+    MISSING,
+    NUMBER,
+    Layout,
+    content_lines,
+    find_layout,
+    is_content,
+    trimmed,
+)
 
-CLOCK = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)")
 _BLOCK_CHARACTERS = 2**17  # NumPy holds the interpreter lock while it parses, so it gets a block at a time
 _BYTES_PER_BLOCK_CHARACTER = 64  # while a block's cells are Python objects
+_MOST_CELLS_PER_CHARACTER = 16  # short rows are filled out
 _NUMBER_CHARACTERS = b"0123456789.eE+- "
 
 Doubles = NDArray[np.float64]
@@ -37,20 +47,17 @@ class Table:
     def __init__(self, text: str, layout: Layout | None = None) -> None:
         self.text = text
         self.layout = layout or find_layout(text)
+        self._offset_of_row: dict[int, int] = {}  # for the first row of each block that was read
 
     @cached_property
     def width(self) -> int:
-        """Without the empty cells that trailing delimiters leave."""
         _, first = next(content_lines(self.text, self.layout.start))
-        return max(len(_trimmed(cells)) for cells in (self.layout.cells(first), list(self.layout.example)))
+        return max(len(trimmed(cells)) for cells in (self.layout.cells(first), list(self.layout.example)))
 
     @cached_property
     def numeric(self) -> list[int]:
-        """Columns beyond the layout's example, which is cut short in a very wide table, count as numbers."""
-        return [
-            *(each for each in self.layout.numeric if each < self.width),
-            *range(len(self.layout.example), self.width),
-        ]
+        """With times of day. Columns beyond the layout's example, which is cut short if very wide, count too."""
+        return sorted({*self.layout.numeric, *self.layout.clocks, *range(len(self.layout.example), self.width)})
 
     @cached_property
     def lines(self) -> int:
@@ -67,43 +74,62 @@ class Table:
             raise BadInputError(f"a quote is left open in {broken[:40]!r}: a cell cannot hold a line break")
         return [row[column] if column < len(row) else "" for row in map(self.layout.cells, lines)]
 
-    def numbers(self, columns: list[int], clock: int | None = None) -> Doubles:
-        """Rows by `columns`. The column numbered `clock` holds times of day, given as seconds."""
-        readers = {column: _seconds if column == clock else self.layout.number for column in columns}
+    @cached_property
+    def values(self) -> Doubles:
+        """Rows by `numeric` columns, with NaN for a missing value and infinity for one that cannot be read."""
         most_cells = len(self.text) // 2 + 1
         if len(self.text) > _BLOCK_CHARACTERS:  # only then is a closer bound worth counting the lines
-            most_cells = min((self.lines + 1) * len(columns), most_cells)
+            most_cells = min((self.lines + 1) * len(self.numeric), most_cells)
         reserve(16 * most_cells + _BYTES_PER_BLOCK_CHARACTER * min(len(self.text), _BLOCK_CHARACTERS))
-        blocks = [np.empty((0, len(columns)))]
-        line_number = self.text.count("\n", 0, self.layout.start) + 1
-        for block in self._blocks():
-            values = None if clock is not None else self._read_at_once(block, columns)
-            blocks.append(self._read_cell_by_cell(block, line_number, columns, readers) if values is None else values)
-            line_number += block.count("\n")
-        return np.concatenate(blocks)
-
-    def _blocks(self) -> Iterator[str]:
-        start = self.layout.start
+        blocks, rows, start = [], 0, self.layout.start
         while start < len(self.text):
             end = self.text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(self.text)
-            yield self.text[start:end]
-            start = end
+            self._offset_of_row[rows] = start
+            values = self._read_at_once(block := self.text[start:end])
+            blocks.append(self._read_cell_by_cell(block, start) if values is None else values)
+            rows, start = rows + len(blocks[-1]), end
+        return np.concatenate(blocks) if blocks else np.empty((0, len(self.numeric)))
 
-    def _read_at_once(self, block: str, columns: list[int]) -> Doubles | None:
-        """None unless the block is all finite numbers in rows of the right width."""
-        if block.isspace() or (self.layout.decimal_comma and self.layout.delimiter == ","):
+    def numbers(self, columns: list[int], rows: slice = slice(None)) -> Doubles:
+        """Columns by rows."""
+        if columns == self.numeric:
+            return self.values[rows].T
+        reserve(8 * len(columns) * len(self.values[rows]))
+        return self.values[rows].T[np.searchsorted(self.numeric, columns)]
+
+    def finite_numbers(self, columns: list[int], rows: slice = slice(None)) -> Doubles:
+        numbers = self.numbers(columns, rows)
+        if np.count_nonzero(finite := np.isfinite(numbers)) < finite.size:
+            row, place = divmod(int(finite.T.argmin()), len(columns))
+            raise self._bad_cell(row + (rows.start or 0), columns[place])
+        return numbers
+
+    def _bad_cell(self, row: int, column: int) -> BadInputError:
+        first = max(each for each in self._offset_of_row if each <= row)
+        require_time_for(row - first)
+        offset, line = next(islice(content_lines(self.text, self._offset_of_row[first]), row - first, None))
+        cell = "".join(self.layout.cells(line)[column : column + 1])
+        problem = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
+        return BadInputError(f"{self._place(self.line_number(offset), column)} {problem}")
+
+    def line_number(self, offset: int) -> int:
+        return 1 + count_in_steps(self.text, "\n") - count_in_steps(self.text, "\n", offset)
+
+    def _read_at_once(self, block: str) -> Doubles | None:
+        """None unless the block is all numbers, in rows of the right width."""
+        if block.isspace() or self.layout.clocks or (self.layout.decimal_comma and self.layout.delimiter == ","):
             return None
         block = (block.replace(",", ".") if self.layout.decimal_comma else block).rstrip("\n")
-        if (values := self._read_as_json(block.encode(errors="replace"))) is not None:
-            return values[:, columns]
-        require_time_for(len(block) // 16)
-        try:
-            values = np.loadtxt(
-                block.split("\n"), delimiter=self.layout.delimiter, quotechar='"', comments=None, ndmin=2
-            )
-        except ValueError:
+        if (values := self._read_as_json(block.encode(errors="replace"))) is None:
+            require_time_for(len(block) // 16)
+            try:
+                lines = block.split("\n")
+                values = np.loadtxt(lines, delimiter=self.layout.delimiter, quotechar='"', comments=None, ndmin=2)
+            except ValueError:
+                return None
+        if values.shape[1] != self.width or self.numeric[-1] >= self.width:
             return None
-        return values[:, columns] if values.shape[1] == self.width and np.isfinite(values[:, columns]).all() else None
+        return values if len(self.numeric) == self.width else values[:, self.numeric]
 
     def _read_as_json(self, block: bytes) -> Doubles | None:
         """Five times as fast as NumPy, where every cell is a number as JSON writes them."""
@@ -117,30 +143,33 @@ class Table:
         except (ValueError, RuntimeError):
             return None
 
-    def _read_cell_by_cell(
-        self, block: str, first_number: int, columns: list[int], readers: Mapping[int, Callable[[str], float]]
-    ) -> Doubles:
+    def _read_cell_by_cell(self, block: str, start: int) -> Doubles:
         require_time_for(block.count("\n") * self.width)
-        values = []
-        for line_number, line in enumerate(block.split("\n"), start=first_number):
-            if not line or not is_content(line):
-                continue
-            cells = _trimmed(self.layout.cells(line))
-            if len(cells) > max(self.width, len(self.layout.example), len(self.layout.names)):
-                raise BadInputError(f"{self._place(line_number)} has {len(cells)} cells, but others have {self.width}")
-            for column in columns:
-                cell = cells[column] if column < len(cells) else ""
-                try:
-                    if not math.isfinite(value := readers[column](cell)):
-                        raise ValueError(cell)
-                except ValueError:
-                    problem = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
-                    raise BadInputError(f"{self._place(line_number, column)} {problem}") from None
-                values.append(value)
-        return np.array(values).reshape(-1, len(columns))
+        lines = [line for line in block.split("\n") if line and is_content(line)]
+        if (count := len(lines) * len(self.numeric)) > len(block) // 2:
+            if count > _MOST_CELLS_PER_CHARACTER * max(len(block), _BLOCK_CHARACTERS):
+                raise BadInputError(f"some lines have {self.width} cells, but many have far fewer")
+            reserve(16 * count)
+        values = np.full((len(lines), len(self.numeric)), np.nan)
+        most_cells = max(self.width, len(self.layout.example), len(self.layout.names))
+        for row, line in enumerate(lines):
+            cells = trimmed(self.layout.cells(line))
+            if len(cells) > most_cells:
+                number = self.line_number(start + f"\n{block}\n".index(f"\n{line}\n"))
+                raise BadInputError(f"line {number} has {len(cells)} cells, but others have {self.width}")
+            numbers = [self._number(cells[column], column) for column in self.numeric if column < len(cells)]
+            values[row, : len(numbers)] = numbers
+        return values
 
-    def _place(self, line_number: int, column: int | None = None) -> str:
-        if column is None or self.width == 1:
+    def _number(self, cell: str, column: int) -> float:
+        if column in self.layout.clocks and (clock := CLOCK.search(cell)):
+            return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+        if NUMBER.fullmatch(cell) and (self.layout.decimal_comma or "," not in cell):
+            return float(cell.replace(",", ".").replace("\u2212", "-"))
+        return math.nan if not cell or MISSING.fullmatch(cell) else math.inf
+
+    def _place(self, line_number: int, column: int) -> str:
+        if self.width == 1:
             return f"line {line_number}"
         return f"line {line_number}, column {column}" + (f" ({name[:40]})" if (name := self.name(column)) else "")
 
@@ -163,9 +192,9 @@ class Row(Table):
                 stretches.append(empty_cell.sub(r'\1""', stretch).replace(between_cells, line_break))
             elif cells := stretch.split():
                 stretches.append("\n".join(cells))
-        super().__init__(line_break.join(stretches), Layout(";", layout.decimal_comma, example=("0",)))
+        super().__init__(line_break.join(stretches), Layout(";", layout.decimal_comma, example=("0",), numeric=(0,)))
 
-    def _place(self, line_number: int, column: int | None = None) -> str:
+    def _place(self, line_number: int, column: int) -> str:
         return f"column {line_number - 1} (counting from 0)"
 
 
@@ -178,13 +207,7 @@ def _stretches(line: str, separator: str) -> Iterator[str]:
     yield line[start:]
 
 
-def _trimmed(cells: list[str]) -> list[str]:
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _seconds(cell: str) -> float:
-    if not (match := CLOCK.search(cell)):
-        raise ValueError(cell)
-    return int(match[1] or 0) * 3600 + int(match[2]) * 60 + float(match[3].replace(",", "."))
+def unpadded_length(series: Doubles) -> int:
+    """Series of different lengths are published with NaN after the shorter ones. `series` is channels by samples."""
+    length = int(series.shape[1])
+    return length - int(np.argmin(np.isnan(series[:, ::-1]).all(axis=0))) if length else 0
