@@ -28,6 +28,8 @@ def lines(form, first=0):
         lines("  {number}\t{name}"),
         lines("{number}. {name}", first=1),
         "id,label\n" + lines('{number},"{name}"'),
+        "Leaf diseases\n,\nid,label\n" + lines("{number}.0,{name}") + ",\n",
+        "# classes\n" + lines("{number} {name}"),
         "label;index\n" + lines("{name};{number}"),
         "2 mildew\n0 rust\n1 leaf spot, late",
         lines("n0144076{number} {name}"),
@@ -69,6 +71,7 @@ def test_numbers_that_are_part_of_the_labels_stay(tmp_path, names):
     ("text", "cause"),
     [
         ("1 star\n2 stars", "give those as a JSON list"),
+        ("index,mid,name\n0,/m/1,a\n1,/m/2,b", "keep only the number and the label"),
         ("0: a\n1: b\n3: c", "do not run from 0 to 2"),
         ('{"1": "a", "2": "b"}', "from 0"),
         ('["a", null]', "no label for class 1"),
