@@ -23,6 +23,8 @@ _OVERWRITE = Option(["--overwrite"], is_flag=True, help="replace --out even if i
 _DATA_OPTIONS = [
     Option(["--label-column"], help="a table's column of labels (default: found by its name or place)"),
     Option(["--group-column"], help="a table's column that names the recording or person of each row"),
+    Option(["--file-column"], help="a label table's column of file names or ids (default: the one that names files)"),
+    Option(["--name-pattern"], help="where the files' names hold their labels or groups: '{label}_{group}_*.wav'"),
     Option(["--column"], help="the columns or channels of signal files to use"),
     Option(["--sample-rate"], type=HERTZ, help="the rate of signals that do not state theirs"),
 ]

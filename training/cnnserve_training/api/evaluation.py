@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 import onnx
 
+from cnnserve.card import Card
 from cnnserve.classifier import Classifier, load
 from cnnserve.engine.network import Network
 from cnnserve.errors import UsageError
@@ -13,9 +14,10 @@ from cnnserve.settings import Precision
 from cnnserve_training.api.calls import api_call, writable_path
 from cnnserve_training.api.keywords import EvaluateKeywords
 from cnnserve_training.api.results import Evaluation, evaluation_of
-from cnnserve_training.data.dataset import DataOptions, Role
+from cnnserve_training.data.dataset import DataOptions, Part, Role, class_indices
 from cnnserve_training.data.examples import make_examples
 from cnnserve_training.data.given import Data, open_data
+from cnnserve_training.data.split import refuse_unused_rate
 from cnnserve_training.exporting.model_file import as_served
 from cnnserve_training.importing.labels import Labels, read_labels
 from cnnserve_training.importing.preprocessing import Preprocessing
@@ -60,6 +62,12 @@ def evaluate(
             raise UsageError(f"the model takes {card.input.kind} input, but the data holds {dataset.kind}s")
         role = next(role for role in _PREFERRED if role in dataset.parts)
         split = role if len(dataset.parts) > 1 else "given"
+        _refuse_idle_options(card, dataset.parts[role], reading)
+        if dataset.advice:
+            try:
+                class_indices(dataset.parts[role].labels, card.labels)
+            except UsageError as error:
+                raise UsageError(f"{error}; {dataset.advice}") from error
         examples = make_examples(card.input, dataset.parts[role], card.labels, reading.for_inputs())
         measurements = [measure(classifier, examples)]
 
@@ -72,6 +80,12 @@ def evaluate(
             write_report(report_path, name, dataset, split, measurements, [], filters)
             note(f"report: {report_path}")
         return evaluation_of(split, measurements, dataset.parts[role], notes.left_out)
+
+
+def _refuse_idle_options(card: Card, part: Part, reading: DataOptions) -> None:
+    refuse_unused_rate(card.input, reading)
+    if isinstance(part.items[0], Path):  # in a table of series, groups tell the recordings apart
+        refuse_given("groups only shape the split of a training run", group_column=reading.group_column)
 
 
 def _classifier_of(

@@ -28,6 +28,8 @@ class EvaluateKeywords(PreprocessingKeywords, total=False):
     kind: Kind | None
     label_column: str | int | None
     group_column: str | int | None
+    file_column: str | int | None
+    name_pattern: str | None
     column: str | int | None
 
 

@@ -98,7 +98,8 @@ def train(
         replaced = replaced_by(path, overwrite)
         report_path = _report_path(report, path)
         if "train" not in dataset.parts or len(dataset.class_names()) < 2:
-            raise UsageError("training needs a train part with at least two classes")
+            advice = f": {dataset.advice}" if dataset.advice else ""
+            raise UsageError(f"training needs a train part with at least two classes{advice}")
         replaced.require_labels(dataset.class_names())
 
         if isinstance(recipe, nn.Module):

@@ -21,10 +21,11 @@ Kind = Literal["image", "signal"]
 Role = Literal["train", "validation", "test"]
 
 _ROLES: dict[str, Role] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "valset", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WHOLE_NUMBER = re.compile(r"-?\d{1,18}")
 _FLOAT = re.compile(r"[-+]?\d[.,]\d+e\+\d\d|[-+]?\d+[.,]0+", re.I)  # as programs write whole numbers
 
@@ -37,6 +38,8 @@ class DataOptions(Strict):
     kind: Kind | None = None
     label_column: str | None = None
     group_column: str | None = None
+    file_column: str | None = None
+    name_pattern: str | None = None
     column: str | None = None
     sample_rate: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
 
@@ -46,6 +49,13 @@ class DataOptions(Strict):
 
     def refuse_table_options(self) -> None:
         refuse_given("the data is not a table", label_column=self.label_column, group_column=self.group_column)
+
+    def refuse_file_options(self) -> None:
+        refuse_given("the data is not a folder of files", file_column=self.file_column, name_pattern=self.name_pattern)
+
+    @property
+    def asks_for_groups(self) -> bool:
+        return self.group_column is not None or "{group}" in (self.name_pattern or "")
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,7 @@ class Dataset:
     parts: dict[Role, Part]
     classes: Sequence[str] | None = None  # in the makers' order
     credit: str | None = None
+    advice: str | None = None  # another way to read it, in case these classes are not the ones meant
 
     def class_names(self) -> list[str]:
         return list(self.classes or in_natural_order(set(self.parts["train"].labels)))
@@ -84,8 +95,15 @@ class Dataset:
 
 def role_named(name: str) -> Role | None:
     """The part that a name like `val`, `ECG200_TRAIN` or `x_test` stands for."""
-    words = re.split(r"[^a-z]+", name.lower())
-    return next((_ROLES[word] for word in reversed(words) if word in _ROLES), None)
+    return next(reversed(roles_in(name)), None)
+
+
+def roles_in(name: str) -> list[Role]:
+    return list(dict.fromkeys(_ROLES[word] for word in words_in(name) if word in _ROLES))
+
+
+def words_in(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 def in_natural_order(labels: set[str]) -> list[str]:
@@ -104,8 +122,12 @@ def label_text(value: object) -> str:
 
 
 def class_indices(labels: Sequence[str], classes: Sequence[str]) -> Integers:
-    """By name; or by number, where the data has only numbers and the model only names."""
+    """By name, in any case that leaves no doubt; or by number, where the data has only numbers and the model names."""
     index_of = {name: index for index, name in enumerate(classes)}
+    folded = [name.casefold() for name in classes]
+    for label in set(labels) - index_of.keys():
+        if folded.count(label.casefold()) == 1:
+            index_of[label] = folded.index(label.casefold())
     if not index_of.keys() & set(labels):
         index_of = {str(index): index for index in range(len(classes))}
     if unknown := sorted(set(labels) - index_of.keys()):

@@ -1,67 +1,115 @@
-"""Files in class folders, or beside a table that labels them."""
+"""Files in class folders, which may lie in train, val and test folders."""
 
-import csv
 import io
-import unicodedata
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from cnnserve.errors import UsageError
-from cnnserve.files import is_visible
 from cnnserve.inputs.formats import IMAGE_FORMATS, format_of
-from cnnserve.inputs.unpacking import files_under
-from cnnserve_training.data.dataset import DataOptions, Kind, Part
-from cnnserve_training.data.tables import named_label_column, read_text
-from cnnserve_training.options import option, refuse_given
+from cnnserve_training.data.dataset import Kind, Role, role_named, words_in
+from cnnserve_training.data.listing import Labelled, Listing
+from cnnserve_training.data.name_patterns import pattern_advice, pattern_option
+from cnnserve_training.notes import note_left_out
+
+# What stands beside a part's name in `train_images` or `Test Set`, but not in `test tube` or `freight train`.
+_FILLERS = {"images", "image", "imgs", "img", "audio", "files", "data", "dataset", "set", "split", "x", "seg", "v"}
+_CONTAINER = re.compile(r"images|imgs|annotations|labels|masks|metadata|fold[ _-]?\d+", re.I)
 
 
-def subfolders(folder: Path) -> list[Path]:
-    return sorted(each for each in folder.iterdir() if each.is_dir() and is_visible(each.name))
+def read_class_folders(listing: Listing) -> list[Labelled]:
+    folders = _part_folders(listing)
+    if not folders:
+        return _classes_in(listing, listing, "train")
+    labelled: list[Labelled] = []
+    for role in sorted(folders, key=lambda role: role != "train"):
+        known = {each.label.casefold() for each in labelled}
+        inner = _unwrapped(folders[role], known)
+        names = {name.casefold() for name in inner.subfolders}
+        # Keras wants even unlabelled files in one subfolder.
+        if known and role == "test" and len(names) == 1 and not names & known:
+            note_left_out(str(inner.folder), "its one folder is not a class of the other parts")
+        elif known and not names:
+            note_left_out(str(inner.folder), "it has no class folders, so its files have no labels")
+        else:
+            labelled += _classes_in(listing, inner, role)
+    return labelled
 
 
-def read_class_folders(folder: Path) -> Part:
+def has_part_folders(listing: Listing) -> bool:
+    return any(_is_part(name, listing) for name in listing.subfolders)
+
+
+def unlabelled(listing: Listing) -> UsageError:
+    return UsageError(
+        f"{listing.folder} holds no class folders with files in them, and no table that labels its files: "
+        + (pattern_advice(listing.files) or "put each class's files in its own folder, or add a labels.csv")
+    )
+
+
+def _part_folders(listing: Listing) -> dict[Role, Listing]:
+    folders: dict[Role, Listing] = {}
+    for name in sorted(listing.subfolders, key=len):  # `train` before `train_masks`
+        if (role := role_named(name)) and _is_part(name, listing):
+            folders.setdefault(role, listing.subfolders[name])
+    others = [each for each in listing.subfolders.values() if each not in folders.values()] if folders else []
+    if others and not any(each.subfolders for each in folders.values()):
+        raise _not_a_class(next(iter(folders.values())).folder, listing)
+    for other in others:
+        note_left_out(str(other.folder), "it is not the train, val or test folder")
+    return folders
+
+
+def _is_part(name: str, parent: Listing) -> bool:
+    if not role_named(name):
+        return False
+    inner_parts = {role_named(each) for each in parent.subfolders[name].subfolders if _is_plainly_a_part(each)}
+    if len(inner_parts) > 1:  # a wrapper, such as `train_test_split`
+        return False
+    return _is_plainly_a_part(name) or bool(parent.subfolders[name].subfolders) or _all_name_parts(parent)
+
+
+def _is_plainly_a_part(name: str) -> bool:
+    return bool(role_named(name)) and sum(word not in _FILLERS for word in words_in(name)) == 1
+
+
+def _all_name_parts(parent: Listing) -> bool:
+    """As `pets_train` and `pets_test` do, but not `test_passed` and `test_failed`."""
+    roles = {role_named(name) for name in parent.subfolders}
+    return None not in roles and len(roles) > 1
+
+
+def _unwrapped(listing: Listing, classes: set[str]) -> Listing:
+    while len(listing.subfolders) == 1:
+        [(name, inner)] = listing.subfolders.items()
+        if name.casefold() in classes or not (inner.subfolders or _is_plainly_a_part(name)):
+            break
+        listing = inner
+    return listing
+
+
+def _classes_in(whole: Listing, listing: Listing, role: Role) -> list[Labelled]:
     """Below a class folder, a subfolder is taken to hold one recording or subject, if the class has several."""
-    files, labels, groups = [], [], []
-    for class_folder in subfolders(folder):
-        grouped = len(subfolders(class_folder)) > 2
-        for file in map(Path, files_under([class_folder])):
-            files.append(file)
-            labels.append(_label(class_folder.name))
-            below = file.relative_to(class_folder).parts
-            groups.append(below[0] if grouped and len(below) > 1 else str(file))
-    if not files:
-        raise UsageError(
-            f"{folder} holds no class folders with files in them: put each class's files in its own folder"
-        )
-    return Part(files, labels, groups)
+    if not listing.subfolders:
+        raise unlabelled(listing)
+    labelled = []
+    for name, own in listing.subfolders.items():
+        is_vehicle = name.casefold() == "train" and listing is not whole  # a part does not hold a train part
+        if _CONTAINER.fullmatch(name) or (_is_plainly_a_part(name) and not is_vehicle):
+            raise _not_a_class(own.folder, listing)
+        start, grouped = own.folder.relative_to(whole.folder).as_posix(), len(own.subfolders) > 2
+        for file in own.files:
+            group = file.partition("/")[0] if grouped and "/" in file else str(own.folder / file)
+            labelled.append(Labelled(f"{start}/{file}", name, role, group))
+    return labelled
 
 
-def read_manifest(manifest: Path, options: DataOptions) -> Part:
-    """A table with a column of labels and one of file names, relative to its own folder."""
-    refuse_given(f"{manifest} is read for its files and labels only", group_column=options.group_column)
-    rows = _filled_rows(read_text(manifest))
-    naming_files = (column for row in rows[:50] for column, cell in enumerate(row) if _is_file(manifest.parent, cell))
-    file_column = next(naming_files, None)
-    if file_column is None:
-        raise UsageError(f"{manifest} names no file that exists beside it")
-    header_row = next((index for index, row in enumerate(rows) if named_label_column(row, None) is not None), 0)
-    header, rows = rows[header_row], rows[header_row + 1 :]
-    column = named_label_column(header, options.label_column)
-    if column is None or not all(len(row) > max(column, file_column) and row[column] for row in rows):
-        raise UsageError(
-            f"{manifest} needs a label on each row, in a column named label, or else {option('label_column')}"
-        )
-    return Part([manifest.parent / row[file_column] for row in rows], [_label(row[column]) for row in rows])
-
-
-def _filled_rows(text: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count))
-    rows = ([cell.strip() for cell in row] for row in reader)
-    return [row for row in rows if any(row)]
-
-
-def _is_file(folder: Path, cell: str) -> bool:
-    return len(cell.encode()) < 256 and (folder / cell).is_file()
+def _not_a_class(folder: Path, parent: Listing) -> UsageError:
+    advice = pattern_advice(parent.files) or "put each class's files in its own folder, or add a labels.csv"
+    return UsageError(
+        f"{folder} is named like a part of a data set, not like a class: {advice}. "
+        f"If the folders are the classes, give {pattern_option('{label}/*')}"
+    )
 
 
 def kind_of_files(files: Sequence[Path | bytes]) -> Kind:
@@ -75,8 +123,3 @@ def kind_of_files(files: Sequence[Path | bytes]) -> Kind:
 def _beginning(file: Path | bytes) -> bytes:
     with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as opened:
         return opened.read(512)
-
-
-def _label(name: str) -> str:
-    # macOS stores an accent as a separate character, which would make one class look like two.
-    return unicodedata.normalize("NFC", name.strip().encode(errors="replace").decode())

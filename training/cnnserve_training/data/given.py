@@ -26,6 +26,7 @@ def open_data(
         dataset = open_dataset(None if data is None else Path(data), named, options)
     else:
         options.refuse_table_options()
+        options.refuse_file_options()
         evident = options.kind or kind or ("signal" if options.sample_rate or options.column else None)
         found, part = read_pair(data, "data", evident, groups)
         dataset = Dataset(IN_MEMORY, found, {"train": part})

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnserve.card import InputSpec, SignalInput
 from cnnserve.errors import UsageError
 from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.dataset import DataOptions, Dataset
 from cnnserve_training.data.examples import Examples, make_examples
+from cnnserve_training.notes import note
+from cnnserve_training.options import refuse_given
 from cnnserve_training.recipe import Recipe
 
 
@@ -23,6 +26,9 @@ def split_examples(recipe: Recipe, dataset: Dataset, options: DataOptions, seed:
     """Validation data comes out of the train part, unless the data set has its own."""
     if dataset.kind != kind_of(recipe.input).medium:
         raise UsageError(f"the recipe takes {recipe.input.kind} input, but the data holds {dataset.kind}s")
+    refuse_unused_rate(recipe.input, options)
+    if options.asks_for_groups:
+        _check_groups_stay_apart(dataset)
     classes, reading = dataset.class_names(), options.for_inputs()
     parts = {role: make_examples(recipe.input, part, classes, reading) for role, part in dataset.parts.items()}
     whole, test = parts["train"], parts.get("test")
@@ -34,6 +40,22 @@ def split_examples(recipe: Recipe, dataset: Dataset, options: DataOptions, seed:
             "no data can be held out for validation: a class needs at least two files, recordings or groups"
         )
     return Split(whole.where(~held), whole.where(held), test)
+
+
+def refuse_unused_rate(spec: InputSpec, options: DataOptions) -> None:
+    if isinstance(spec, SignalInput) and spec.sample_rate is None:
+        refuse_given("the model's input has no rate to resample to", sample_rate=options.sample_rate)
+
+
+def _check_groups_stay_apart(dataset: Dataset) -> None:
+    """Parts that the data has of its own are never rearranged."""
+    learned = set(dataset.parts["train"].groups or ())
+    for role, part in dataset.parts.items():
+        if role != "train" and (shared := sorted(learned.intersection(part.groups or ()))):
+            problem = f"the train and {role} parts share {len(shared)} of the groups, such as {shared[0]}"
+            if role == "validation":
+                raise UsageError(f"{problem}: join the two parts, to have them split by group")
+            note(f"{problem}, so the test figures do not hold for new groups")
 
 
 def held_out(targets: NDArray[np.int64], groups: NDArray[np.int64], share: float, seed: int) -> NDArray[np.bool_]:

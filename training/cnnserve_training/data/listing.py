@@ -1,0 +1,110 @@
+"""The files below a folder, from one walk, and the parts that labelled ones form."""
+
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from cnnserve.inputs.unpacking import files_under
+from cnnserve_training.data.dataset import Part, Role, roles_in
+from cnnserve_training.notes import note, note_left_out
+
+_PAPERWORK = re.compile(r"\.(?:md|xml|html?|pdf|ya?ml|py|ipynb|docx?)$|(?:^|/)(?:readme|licen[cs]e)[^/]*$", re.I)
+_LEAST_WORD = 3  # `A` and `a`, or `Aa` and `aa`, may well be two classes
+
+
+class Labelled(NamedTuple):
+    file: str  # as the listing has it
+    label: str
+    role: Role
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    folder: Path
+    files: list[str]  # relative to the folder, with / between the parts
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        start = len(str(folder / "_")) - 1
+        return cls(folder, [file[start:].replace(os.sep, "/") for file in files_under([folder])])
+
+    @cached_property
+    def own_files(self) -> list[str]:
+        return [file for file in self.files if "/" not in file]
+
+    @cached_property
+    def subfolders(self) -> dict[str, "Listing"]:
+        """Those that hold more than paperwork."""
+        below = defaultdict(list)
+        for file in self.files:
+            name, _, rest = file.partition("/")
+            if rest:
+                below[name].append(rest)
+        return {
+            name: Listing(self.folder / name, files)
+            for name, files in sorted(below.items())
+            if not all(map(is_paperwork, files))
+        }
+
+    def parts(self, labelled: list[Labelled]) -> dict[Role, Part]:
+        spelling = _one_spelling(Counter(each.label for each in labelled))
+        by_role: dict[Role, list[Labelled]] = defaultdict(list)
+        for each in labelled:
+            by_role[each.role].append(each)
+        return {
+            role: Part(
+                [self.folder / each.file for each in own],
+                [spelling[each.label] for each in own],
+                [each.group or str(self.folder / each.file) for each in own] if any(x.group for x in own) else None,
+            )
+            for role, own in by_role.items()
+        }
+
+    def note_unused(self, labelled: list[Labelled], reason: str, besides: Iterable[str] = ()) -> None:
+        """Once for each folder, of the files that are like the labelled ones."""
+        used = {each.file for each in labelled}
+        suffixes = {suffix_of(file) for file in used}
+        used.update(besides)
+        by_folder = defaultdict(list)
+        for file in self.files:
+            if file not in used and suffix_of(file) in suffixes and not is_paperwork(file):
+                by_folder[file.rpartition("/")[0]].append(file)
+        for folder, files in by_folder.items():
+            name = self.folder / files[0] if len(files) == 1 else f"{len(files):,} files in {self.folder / folder}"
+            note_left_out(str(name), reason)
+
+
+def is_paperwork(file: str) -> bool:
+    return bool(_PAPERWORK.search(file))
+
+
+def suffix_of(file: str) -> str:
+    _, dot, ending = file.rpartition("/")[2].rpartition(".")
+    return dot and f".{ending.lower()}"
+
+
+@lru_cache(maxsize=4096)
+def role_of_folder(folder: str, label: str = "") -> Role | None:
+    """The part that a relative path lies in. A folder that is named after the file's class is not a part."""
+    named = (roles_in(name) for name in folder.split("/") if name.casefold() != label.casefold())
+    return next((roles[0] for roles in named if len(roles) == 1), None)
+
+
+def _one_spelling(counts: Counter[str]) -> dict[str, str]:
+    """Each label's class: `Cat` is `cat`. The commonest spelling stands."""
+    spelling: dict[str, str] = {}
+    first_spelt: dict[str, str] = {}
+    for label, _ in counts.most_common():
+        # macOS stores an accent as a separate character, which would make one class look like two.
+        clean = unicodedata.normalize("NFC", label.strip().encode(errors="replace").decode())
+        spelling[label] = first_spelt.setdefault(clean.casefold() if len(clean) >= _LEAST_WORD else clean, clean)
+        if spelling[label] != clean:
+            note(f"the label {clean!r} is taken for {spelling[label]!r}")
+    return spelling
