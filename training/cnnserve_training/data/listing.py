@@ -54,7 +54,8 @@ class Listing:
         }
 
     def parts(self, labelled: list[Labelled]) -> dict[Role, Part]:
-        spelling = _one_spelling(Counter(each.label for each in labelled))
+        learned = Counter(each.label for each in labelled if each.role == "train")
+        spelling = _one_spelling([*dict(learned.most_common()), *(each.label for each in labelled)])
         by_role: dict[Role, list[Labelled]] = defaultdict(list)
         for each in labelled:
             by_role[each.role].append(each)
@@ -97,11 +98,11 @@ def role_of_folder(folder: str, label: str = "") -> Role | None:
     return next((roles[0] for roles in named if len(roles) == 1), None)
 
 
-def _one_spelling(counts: Counter[str]) -> dict[str, str]:
-    """Each label's class: `Cat` is `cat`. The commonest spelling stands."""
+def _one_spelling(labels: list[str]) -> dict[str, str]:
+    """Each label's class: `Cat` is `cat`. The first spelling stands."""
     spelling: dict[str, str] = {}
     first_spelt: dict[str, str] = {}
-    for label, _ in counts.most_common():
+    for label in dict.fromkeys(labels):
         # macOS stores an accent as a separate character, which would make one class look like two.
         clean = unicodedata.normalize("NFC", label.strip().encode(errors="replace").decode())
         spelling[label] = first_spelt.setdefault(clean.casefold() if len(clean) >= _LEAST_WORD else clean, clean)
