@@ -21,7 +21,7 @@ _ID_NAME = re.compile(r"(?!.*(?:class|label|category))(?:.*id|id[ _].*|.*(?:file
 _GROUP_NAME = re.compile(r"(?:subject|patient|person|participant|speaker|user|lesion|session)[ _]?(?:id|name)?", re.I)
 _SPLIT_NAME = re.compile(r"split|set|subset|part|partition|usage|phase|data[ _]?set", re.I)
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
-_MARKS = {"1": True, "true": True, "0": False, "false": False, "": False}
+_NO_LABEL = re.compile(r"nan|#?n/a|null|\?|#\S+[!?]", re.I)
 ONE_LABEL_ONLY = "a model gives each input one label, and multi-label data is not supported"
 
 
@@ -89,15 +89,22 @@ def _heading_above(rows: list[Row], first_hit: int, column: int) -> Heading:
 
 
 class LabelTable:
-    def __init__(self, path: Path, heading: Heading, options: DataOptions) -> None:
+    def __init__(self, path: Path, heading: Heading, index: FileIndex, options: DataOptions) -> None:
         self.path, self._options, self._file_column = path, options, heading.file_column
         try:
             rows = _rows_in(read_text(path))[heading.first_row :]
         except csv.Error as error:
             raise UsageError(f"{path} is not a valid CSV file: {error}") from error
-        self._rows = [row for row in rows if row != heading.header]  # tables get joined end to end
+        self._rows: list[Row] = []
+        self.missing: list[str] = []  # these rows, among them any of units or totals, say nothing about the columns
+        for row in rows:
+            cell = row[self._file_column] if self._file_column < len(row) else ""
+            if cell and index.named_by(cell):
+                self._rows.append(row)
+            elif row != heading.header:  # tables get joined end to end
+                self.missing.append(cell or ", ".join(row))
         self._has_header = bool(heading.header)
-        self.names = heading.header or [""] * max(map(len, self._rows))
+        self.names = heading.header or [""] * max(map(len, self._rows), default=0)
         if long := next((row for row in self._rows if any(row[len(self.names) :])), None):
             raise UsageError(f"{path}: the row of {long[self._file_column]} has more cells than the header has names")
         self.files = self._cells(self._file_column)
@@ -144,25 +151,23 @@ class LabelTable:
                 return marking
         if named is not None:
             return [named]
-        if len(others) == 1 and not any(_FRACTION.fullmatch(label_text(cell)) for cell in set(self._cells(others[0]))):
-            return others
-        return []
+        return others if len(others) == 1 and self._could_hold_classes(others[0]) else []
 
     def labels(self) -> list[str]:
         """Empty for a row that has none."""
         if not self.label_columns:
-            listed = ", ".join(self.name_of(column) for column in range(min(len(self.names), 12)))
+            self._refuse_stray_mark()
             raise UsageError(
-                f"{self.path} names files, but which of its columns ({listed}) holds the labels is unclear: "
+                f"{self.path} names files, but which of its columns ({self._listed}) holds the labels is unclear: "
                 f"give {option('label_column')}"
             )
         if len(self.label_columns) > 1:
             return self._marked_labels()
         cells = self._cells(self.label_columns[0])
-        label_of = {cell: label_text(cell) for cell in set(cells)}
+        label_of = {cell: "" if _NO_LABEL.fullmatch(cell) else label_text(cell) for cell in set(cells)}
         are_tags = self.names[self.label_columns[0]].casefold() == "tags"
         for cell in sorted(label_of):
-            pieces = re.findall(r"[^\s,;|]+", cell)
+            pieces = re.findall(r"[^ ,;|]+", cell)
             is_list = are_tags or re.search(r"[;|]|^\[.*,", cell) or all(p in label_of or p.isdigit() for p in pieces)
             if len(pieces) > 1 and is_list and not _FRACTION.fullmatch(cell):
                 raise self._several(cells.index(cell), cell)
@@ -179,6 +184,23 @@ class LabelTable:
                 raise self._several(number, ", ".join(marked))
             labels.append(marked[0] if marked else "")
         return labels
+
+    def _could_hold_classes(self, column: int) -> bool:
+        """Not measurements, and not something that differs for every file."""
+        values = set(map(label_text, set(self._cells(column))))
+        return len(values) < max(3, len(self._rows)) and not any(map(_FRACTION.fullmatch, values))
+
+    def _refuse_stray_mark(self) -> None:
+        """Names the cell, where a few keep the columns from being one for each class."""
+        cells = [(row, column, cell) for column in self._other_columns for row, cell in enumerate(self._cells(column))]
+        stray = [each for each in cells if _mark_in(each[2]) is None]
+        if len(self._other_columns) > 1 and 0 < len(stray) <= len(self._rows) / 4:
+            row, column, cell = stray[0]
+            raise UsageError(f"{self.path}: {self.files[row]} has {cell!r} under {self.name_of(column)}, not 0 or 1")
+
+    @property
+    def _listed(self) -> str:
+        return ", ".join(map(self.name_of, range(min(len(self.names), 12))))
 
     def _several(self, row: int, labels: str) -> UsageError:
         return UsageError(f"{self.path}: {self.files[row]} has several labels ({labels}): {ONE_LABEL_ONLY}")
@@ -206,19 +228,25 @@ class LabelTable:
             return self.names.index(wanted)
         if re.fullmatch(r"-?\d+", wanted) and -len(self.names) <= int(wanted) < len(self.names):
             return int(wanted) % len(self.names)
-        listed = ", ".join(map(self.name_of, range(min(len(self.names), 12))))
-        raise MissingColumnError(f"{self.path} has no column {wanted!r}: it has {listed}")
+        raise MissingColumnError(f"{self.path} has no column {wanted!r}: it has {self._listed}")
 
     def _cells(self, column: int) -> list[str]:
         return [row[column] if column < len(row) else "" for row in self._rows]
 
     def _holds_marks(self, column: int) -> bool:
-        return all(label_text(cell).casefold() in _MARKS for cell in set(self._cells(column)))
+        return all(_mark_in(cell) is not None for cell in set(self._cells(column)))
 
     def _marks(self, columns: list[int]) -> list[tuple[bool, ...]]:
         by_column = list(map(self._cells, columns))
-        mark_of = {cell: _MARKS[label_text(cell).casefold()] for cells in by_column for cell in set(cells)}
+        mark_of = {cell: bool(_mark_in(cell)) for cells in by_column for cell in set(cells)}
         return list(zip(*(map(mark_of.__getitem__, cells) for cells in by_column), strict=True))
+
+
+def _mark_in(cell: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".") or 0))
+    except ValueError:
+        return {"false": False, "true": True}.get(cell.casefold())
 
 
 class MissingColumnError(UsageError):

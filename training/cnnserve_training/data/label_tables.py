@@ -30,7 +30,7 @@ class LabelTables:
             rows, is_named = peek(path), bool(_NAMED_FOR_LABELS.search(path.name))
             heading = find_heading(rows, self._index, options.file_column, is_named)
             if heading and (is_named or not self._names_itself(name, rows, heading.file_column)):
-                self._tables[name] = LabelTable(path, heading, options)
+                self._tables[name] = LabelTable(path, heading, self._index, options)
 
     def labelled(self) -> list[Labelled]:
         """Empty if no table holds labels."""
@@ -92,9 +92,9 @@ class LabelTables:
         """Each with the part that the table states for it, if it does."""
         labels, folder, tables_role = table.labels(), _folder_of(name), _role_of(name)
         columns = ", ".join(map(table.name_of, table.label_columns[:12]))
-        grouping = "" if table.group_column is None else f", and groups in {table.name_of(table.group_column)}"
-        note(f"{table.path} has its labels in {columns}{grouping}")
-        rows = []
+        grouping = "" if table.group_column is None else f", and its groups under {table.name_of(table.group_column)}"
+        note(f"{table.path} has its labels under {columns}{grouping}")
+        rows, missing = [], list(table.missing)
         for cell, label, role, group in zip(
             table.files, labels, table.roles, table.groups or [""] * len(labels), strict=True
         ):
@@ -105,10 +105,12 @@ class LabelTables:
                     f"{table.path}: {cell} could be {files[0]} or {files[1]}: write each file's whole path"
                 )
             if not files:
-                note_left_out(f"the row of {cell or label!r} in {table.path}", "there is no such file")
+                missing.append(cell)
             elif label:
                 role = stated or role_of_folder(files[0].rpartition("/")[0], label) or "train"
                 rows.append((Labelled(files[0], label, role, group or None), stated))
+        for cell in missing:
+            note_left_out(f"the row of {cell!r} in {table.path}", "there is no such file")
         return rows
 
 
@@ -137,7 +139,7 @@ def refuse_unread_labels(listing: Listing) -> None:
             continue
         cells = {name_key(cell.strip("{}[]\"' ")) for row in peek(path) for each in row for cell in each.split(":")}
         if len(cells & folders) < 2:
-            problem = "is not a CSV table" if "json" in suffix_of(name) else "names no file that exists"
+            problem = "is not a CSV table" if "json" in suffix_of(name) else "labels no file that exists"
             raise UsageError(
                 f"{path} {problem}: a label table has a column of file names and a column of labels. "
                 f"If it holds no labels, move it out of {listing.folder}"

@@ -105,7 +105,8 @@ def _one_spelling(labels: list[str]) -> dict[str, str]:
     for label in dict.fromkeys(labels):
         # macOS stores an accent as a separate character, which would make one class look like two.
         clean = unicodedata.normalize("NFC", label.strip().encode(errors="replace").decode())
-        spelling[label] = first_spelt.setdefault(clean.casefold() if len(clean) >= _LEAST_WORD else clean, clean)
+        plain = unicodedata.normalize("NFKC", clean).casefold().rstrip(".")
+        spelling[label] = first_spelt.setdefault(plain if len(clean) >= _LEAST_WORD else clean, clean)
         if spelling[label] != clean:
             note(f"the label {clean!r} is taken for {spelling[label]!r}")
     return spelling
