@@ -67,6 +67,7 @@ const wipePad = drawingPad(byId("pad"), () => {
 function reset() {
   [input, chosenWindow] = [null, ""];
   changes += 1;
+  byId("signal-options").elements.hop.disabled = model().card?.input.kind === "beats";
   wipePad();
   showError(null);
   showNoAnswer(byId("drawing").hidden ? "Choose a file to see the answer." : "Draw a digit, or choose a file.");
