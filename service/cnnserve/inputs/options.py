@@ -22,7 +22,8 @@ class Options(Strict):
         int | None, Field(ge=1, le=10**9, description="Samples, at the signal's own rate, from one window to the next.")
     ] = None
     column: Annotated[
-        str | None, Field(description="The column or channel to use: its name or number, with commas between several.")
+        str | None,
+        Field(description="The column or channel to use: its name, pattern or number, with commas between several."),
     ] = None
 
     def updated(self, fields: Mapping[str, object]) -> "Options":

@@ -18,6 +18,7 @@ from cnnserve.inputs.json_values import read_json
 from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.signal.recordings import is_companion, is_recording
+from cnnserve.inputs.signal.variables import from_data_frame
 from cnnserve.inputs.sources import Input, Source, read_file
 from cnnserve.limits import Limits, require_within
 
@@ -74,11 +75,13 @@ def name_of(given: Given) -> str:
 
 
 def _from_array(kind: InputKind, values: object) -> Source:
+    if kind.medium == "signal" and (signal := from_data_frame(values)):
+        return signal
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:  # ragged lists, or a tensor on a GPU
         raise BadInputError(f"it cannot be read as an array: {first_line(error)}") from error
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and not (kind.medium == "signal" and array.dtype.names):
         raise UnsupportedFormatError(
             f"an input is a path, bytes, a Pillow image or an array of real numbers, not this {type(values).__name__}"
         )

@@ -12,6 +12,8 @@ from PIL import Image
 from cnnserve.errors import BadInputError, CnnserveError, UsageError, about, first_line
 from cnnserve.inputs.image.arrays import as_pixels
 from cnnserve.inputs.image.decoding import from_callers_image
+from cnnserve.inputs.signal.channels import Signal
+from cnnserve.inputs.signal.variables import from_data_frame
 from cnnserve.inputs.sources import Picture, Source
 from cnnserve.limits import DEFAULT_LIMITS
 from cnnserve_training.data.arrays import LEAST_PICTURE_SIDE, label_texts
@@ -71,6 +73,8 @@ def _source_of(given: Any, name: str) -> Source:
             return from_callers_image(given, DEFAULT_LIMITS)
         except CnnserveError as error:
             raise about(name, error) from error
+    if signal := from_data_frame(given):
+        return signal
     array = _as_array(given, name)
     if array.dtype.kind not in "biuf" or not array.ndim:
         raise BadInputError(
@@ -103,6 +107,8 @@ def _evident_kind(items: Items, name: str) -> Kind:
     first = items[0]
     if isinstance(first, Picture):
         return "image"
+    if isinstance(first, Signal):
+        return "signal"
     if not isinstance(first, np.ndarray):
         return kind_of_files([each for each in items if isinstance(each, Path | bytes)])
     if first.ndim > 2:

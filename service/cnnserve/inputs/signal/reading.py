@@ -9,6 +9,7 @@ from cnnserve.inputs.signal.channels import Signal, Wanted, from_array, select_c
 from cnnserve.inputs.signal.npy import read_npy
 from cnnserve.inputs.signal.recordings import is_recording, read_recording
 from cnnserve.inputs.signal.text import read_text_signal
+from cnnserve.inputs.signal.variables import from_variables
 from cnnserve.inputs.sources import Picture, Source, read_file, wrong_format
 
 _WANTED = "this model takes signals (CSV or text, NPY, WAV, FLAC, MP3, Ogg or a JSON list of numbers)"
@@ -25,6 +26,8 @@ def load_signal(source: Source, wanted: Wanted, most_values: int) -> Signal:
     if isinstance(source, Signal):
         return select_channels(source, wanted)
     if not isinstance(source, bytes):
+        if fields := source.dtype.names:
+            return from_variables({name: source[name] for name in fields}, wanted)
         return select_channels(from_array(source, wanted.count), wanted)
     match format_of(source):
         case "TEXT":

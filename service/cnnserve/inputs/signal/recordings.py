@@ -1,16 +1,18 @@
 """WFDB records, EDF and MATLAB files. They are read from disk only, with the `recordings` extra."""
 
 import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cnnserve.errors import BadInputError, CnnserveError, UsageError, first_line
-from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns, from_array
+from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns
+from cnnserve.inputs.signal.variables import from_variables
 
 _SUFFIXES = (".hea", ".edf", ".bdf", ".mat")
-_RATE_NAMES = frozenset({"fs", "sr", "rate", "sample_rate", "samplerate", "sampling_rate", "srate", "sfreq"})
 
 
 def is_recording(path: str | Path) -> bool:
@@ -51,7 +53,10 @@ def _read_edf(path: Path, wanted: Wanted) -> Signal:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*(truncated|data records)")
-        signals: Any = (edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf)(path).signals
+        recording: Any = (edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf)(path)
+    if recording.reserved.startswith(("EDF+D", "BDF+D")) and not recording.is_continuous:
+        raise BadInputError("this recording is discontinuous (EDF+D): save each unbroken stretch as a file of its own")
+    signals = recording.signals
     names = {number: signal.label for number, signal in enumerate(signals)}
     chosen = [signals[number] for number in choose_columns(names, wanted)]
     if len({signal.sampling_frequency for signal in chosen}) > 1:
@@ -64,23 +69,32 @@ def _read_edf(path: Path, wanted: Wanted) -> Signal:
 
 
 def _read_matlab(path: Path, wanted: Wanted) -> Signal:
-    """Every row or column of every numeric variable is a candidate. A scalar named like `fs` is the rate."""
+    """The series within structs count only where there are no others."""
     import h5py
     from scipy.io import loadmat
 
     if h5py.is_hdf5(path):  # version 7.3
         with h5py.File(path) as file:
-            variables = {name: each[()] for name, each in file.items() if isinstance(each, h5py.Dataset)}
+            variables = dict(_numbers_in(file))
     else:
-        variables = loadmat(path)
-    arrays = {
-        name: each for name, each in variables.items() if isinstance(each, np.ndarray) and each.dtype.kind in "iuf"
-    }
-    rates = [float(each.item()) for name, each in arrays.items() if each.size == 1 and name.lower() in _RATE_NAMES]
-    candidates: dict[str, Any] = {}
-    for name, array in arrays.items():
-        rows = list(from_array(array, wanted.count).values) if array.size > 1 else []
-        candidates |= {name if len(rows) == 1 else f"{name}:{number}": row for number, row in enumerate(rows)}
-    rows = list(candidates.values())
-    chosen = choose_columns(dict(enumerate(candidates)), wanted)
-    return Signal(np.stack([rows[number] for number in chosen]), rates[0] if rates else None)
+        variables = dict(_numbers_in(loadmat(path, simplify_cells=True)))
+    if any(array.size > 1 and "." not in name for name, array in variables.items()):
+        variables = {name: array for name, array in variables.items() if array.size == 1 or "." not in name}
+    return from_variables(variables, wanted)
+
+
+def _numbers_in(struct: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+    for name, value in struct.items():
+        if name.startswith(("#", "__")) or isinstance(value, list):  # the format's own bookkeeping, or a cell array
+            continue
+        if isinstance(value, Mapping):
+            yield from _numbers_in(value, f"{prefix}{name}.")
+        elif _holds_numbers(getattr(value, "attrs", {})) and (array := np.asarray(value)).dtype.kind in "iuf":
+            yield prefix + name, array
+
+
+def _holds_numbers(attributes: Mapping[str, Any]) -> bool:
+    """Version 7.3 stores text, objects and empty arrays as integers too."""
+    stated = attributes.get("MATLAB_class", "double")
+    name = stated.decode() if isinstance(stated, bytes) else stated
+    return "MATLAB_empty" not in attributes and name.startswith(("double", "single", "int", "uint"))

@@ -136,7 +136,12 @@ def timing_of(times: Doubles, unit: float | None = None, name: str = "") -> Timi
 def _unit(table: Table, column: int) -> float | None:
     if column in table.layout.clocks:
         return 1.0
-    heading = " ".join([table.name(column), *table.layout.units[column : column + 1]])[:200]
+    return unit_named_in(" ".join([table.name(column), *table.layout.units[column : column + 1]]))
+
+
+def unit_named_in(heading: str) -> float | None:
+    """In seconds."""
+    heading = heading[:200]
     words = re.findall(r"[a-zµμ\ufffd/]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=\w\w)/", " ", heading).lower())
     return next((size for rule, size in _SECONDS_IN.items() if any(re.fullmatch(rule, word) for word in words)), None)
 
