@@ -53,6 +53,19 @@ def test_a_model_of_another_input_is_kept(tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_table_replaces_its_model_only_with_the_same_channels_and_length(tmp_path):
+    def train_on(channels, length):
+        header = ",".join(f"{name}_{at}" for name in channels for at in range(length))
+        rows = np.column_stack([Y, TONES[:, : 2 * length]])
+        np.savetxt("t.csv", rows, "%g", ",", header=f"label,{header}", comments="")
+        return train("auto", "t.csv", **QUICK).card.input.channel_names
+
+    assert train_on("ab", 32) == train_on("ab", 32) == ("a", "b")
+    for channels, length, difference in (("ab", 16, "length 32, not 16"), ("cd", 32, "channel_names")):
+        with pytest.raises(CnnserveError, match=difference):
+            train_on(channels, length)
+
+
 def test_auto_replaces_its_model_when_the_data_has_grown(tmp_path):
     folder = picture_folders(tmp_path / "data", 4)
     first = train("auto", folder, **QUICK).card.input

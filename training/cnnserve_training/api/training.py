@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
-import numpy as np
 import onnx
 import torch
 from pydantic import Field, PositiveInt
@@ -19,8 +18,10 @@ from cnnserve_training.api.keywords import TrainKeywords
 from cnnserve_training.api.replacing import replaced_by
 from cnnserve_training.api.results import Trained, evaluation_of
 from cnnserve_training.auto.choice import choose_recipe
+from cnnserve_training.auto.images import survey_images
 from cnnserve_training.auto.own_module import ModuleSchedule, recipe_for_module
 from cnnserve_training.auto.signal_card import learn_input
+from cnnserve_training.auto.signals import survey_signals
 from cnnserve_training.data.dataset import DataOptions, Dataset, Kind
 from cnnserve_training.data.given import IN_MEMORY, Data, open_data, with_classes, with_part
 from cnnserve_training.data.split import split_examples
@@ -109,7 +110,7 @@ def train(
         else:
             chosen = written or choose_recipe(dataset, reading, run.pretrained, run.epochs)
             plan = _plan_of(chosen.with_epochs(run.epochs), Path(recipe), dataset, is_written=written is not None)
-        sizes_may_vary = recipe == "auto" and not isinstance(dataset.parts["train"].items, np.ndarray)
+        sizes_may_vary = recipe == "auto" and replaced.cards and _differs_in_size(dataset, reading)
         learned = learn_input(plan.recipe.input, dataset, reading)
         replaced.require_input(learned.for_reading, resized_from=dataset.name if sizes_may_vary else None)
         split = split_examples(
@@ -163,6 +164,15 @@ def _kind_taken(written: Recipe | None, run: _RunOptions, stated: Preprocessing)
         return kind_of(written.input).medium
     has_two_sides = stated.size is not None and len(stated.size) == 2
     return "image" if run.pretrained or stated.framing or has_two_sides else None
+
+
+def _differs_in_size(dataset: Dataset, options: DataOptions) -> bool:
+    """Whether its inputs do, so that a model's size is a choice and not a fact of the data."""
+    part = dataset.parts["train"]
+    if part.beats:
+        return False
+    sizes = survey_images(part).sizes if dataset.kind == "image" else survey_signals(part, options).lengths.tolist()
+    return len(set(sizes)) > 1
 
 
 def _default_out(recipe: str | os.PathLike[str] | nn.Module, dataset: Dataset) -> str:

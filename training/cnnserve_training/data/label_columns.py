@@ -223,12 +223,11 @@ class LabelTable:
         named = (column for column, name in enumerate(self.names) if name or not self._has_header)
         return [column for column in named if column not in taken and any(self._cells(column))]
 
-    def _column_called(self, wanted: str) -> int:
-        if wanted in self.names:
-            return self.names.index(wanted)
-        if re.fullmatch(r"-?\d+", wanted) and -len(self.names) <= int(wanted) < len(self.names):
-            return int(wanted) % len(self.names)
-        raise MissingColumnError(f"{self.path} has no column {wanted!r}: it has {self._listed}")
+    def _column_called(self, wanted: str) -> int | None:
+        try:
+            return named_label_column(self.names, wanted)
+        except UsageError as error:
+            raise MissingColumnError(f"{self.path} has no column {wanted!r}: it has {self._listed}") from error
 
     def _cells(self, column: int) -> list[str]:
         return [row[column] if column < len(row) else "" for row in self._rows]
