@@ -16,6 +16,7 @@ from cnnserve.memory import bound_freed_memory, resident_memory, return_freed_me
 from tests.support.large_inputs import flac, json_list
 from tests.support.models import image_spec, prepared, signal_spec
 from tests.support.server import ECG, peak_megabytes
+from tests.support.signal_files import without_length
 
 SLACK = 8e6  # code that is paged in, and what the allocator rounds up
 
@@ -63,6 +64,9 @@ PICTURES = {
 }
 SIGNALS = {
     "FLAC": lambda: flac(8_000_000),
+    "FLAC of unstated length": lambda: without_length(flac(8_000_000)),
+    "structured NPY": lambda: npy(np.rec.fromarrays([np.arange(2e6) / 20_000, np.zeros(2_000_000, "i1")])),
+    "padded JSON": lambda: b"[" + b"1," * 500_000 + b"NaN," * 500_000 + b"NaN]",
     "NPY of bytes": lambda: npy(np.zeros(8_000_000, np.int8)),
     "a column": lambda: b"1\r\n" * 3_000_000,
     "a row": lambda: b"1.5," * 3_000_000,

@@ -12,7 +12,7 @@ from cnnserve.inputs.signal.channels import Signal, Wanted
 from cnnserve.inputs.signal.reading import load_signal
 from cnnserve.limits import Limits
 from tests.support.models import prepared, signal_spec
-from tests.support.signal_files import audio, npy
+from tests.support.signal_files import audio, npy, without_length
 
 TONE = 0.5 * np.sin(np.arange(20_000) / 5)
 NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 80_000)
@@ -21,10 +21,6 @@ COMPRESSED = [("MP3", None), ("OGG", "VORBIS"), ("OGG", "OPUS"), ("WAV", "GSM610
 
 def read(content) -> Signal:
     return load_signal(content, Wanted(), 10**6)
-
-
-def without_length(flac):
-    return flac[:21] + bytes([flac[21] & 0xF0]) + bytes(4) + flac[26:]
 
 
 @pytest.mark.parametrize(("format", "subtype"), COMPRESSED)

@@ -77,6 +77,11 @@ def test_a_data_frames_times_give_its_rate():
         assert prepared(AT_100_HZ, frame).sample_rate == pytest.approx(200)
 
 
+def test_times_in_months_are_times():
+    records = np.rec.fromarrays([np.arange(128).astype("datetime64[M]"), X], names="month,x")
+    np.testing.assert_allclose(prepared(signal_spec(128), npy(records)).rows[0, 0], X, atol=1e-6)
+
+
 def test_text_in_a_matlab_7_3_file_is_no_channel(tmp_path):
     with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
         file.create_dataset("x", data=X[None]).attrs["MATLAB_class"] = np.bytes_("double")

@@ -104,7 +104,8 @@ def _timing(variables: Variables, axes: Variables) -> Timing:
 def _timing_of_axis(name: str, times: NDArray[Any]) -> Timing:
     reserve(16 * len(times))
     if times.dtype.kind in "mM":
-        return timing_of((times - times[0]) / np.timedelta64(1, "s"), 1, name)
+        elapsed = (times - times[0]).astype("timedelta64[ns]")  # months and years cannot be divided by seconds
+        return timing_of(elapsed / np.timedelta64(1, "s"), 1, name)
     if is_time_name(name):
         return timing_of(times.astype(np.float64), unit_named_in(name), name)
     return timing_of(times.astype(np.float64))
