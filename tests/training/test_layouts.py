@@ -123,6 +123,16 @@ LAYOUTS = {
         {"labels.csv": IDS.replace("a6,cat", "a6, Cat.") + "b0,#N/A\nb1,NaN\nb2,\ngone,bird\n"},
         {"train": "a{n}.jpg"},
     ),
+    "class folders, and a table for the test part": (
+        ["train/{pet}/license_{n}.jpg", "test/a{n}.jpg"],
+        {"test_labels.csv": IDS},
+        {"train": "train/{pet}/license_{n}.jpg", "test": "test/a{n}.jpg"},
+    ),
+    "files that are named like paperwork": (
+        ["license_{n}.jpg"],
+        {"labels.csv": table("id,label", "license_{n},{pet}"), "LICENSE.txt": "Free"},
+        {"train": "license_{n}.jpg"},
+    ),
     "signals with sample numbers": (["{pet}/{n}.csv"], {}, {"train": "{pet}/{n}.csv"}),
     "signals with a table": (["a{n}.csv"], {"index.csv": IDS}, {"train": "a{n}.csv"}),
 }
@@ -147,7 +157,7 @@ REFUSED = {
     "images is named like a part": (["train/images/{n}.jpg", "train/masks/{n}.jpg"], {}),
     "labels.csv labels no file that exists": (["part{who}/z{n}.jpg"], {"labels.csv": IDS}),
     "labels.xlsx is a spreadsheet": (["part{who}/a{n}.jpg"], {"labels.xlsx": "PK"}),
-    "train.zip is an archive: unzip it": ([], {"train.zip": "PK", "test.zip.md": ""}),
+    "train.zip is an archive: unzip it": ([], {"train.zip": "PK", "labels.csv": IDS}),
     "a1 has several labels (cat, dog)": (FLAT, {"labels.csv": "id,cat,dog\na0,1,0\na1,1,1\n"}),
     "a2 has several labels (cat dog)": (FLAT, {"labels.csv": "id,label\na0,cat\na1,dog\na2,cat dog\n"}),
     "a0.jpg has several labels (cat, dog)": (FLAT, {"labels.csv": IDS + "a0,dog\n"}),

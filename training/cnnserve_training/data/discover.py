@@ -97,7 +97,12 @@ def _read_series(path: Path, options: DataOptions) -> Dataset:
 def _refuse_archive(path: Path) -> None:
     if path.suffix.lower() in _ARCHIVES:
         verb = "unzip" if path.suffix.lower() == ".zip" else "unpack"
-        raise UsageError(f"{path} is an archive: {verb} it, and give the folder as {option('data')}")
+        raise UsageError(f"{path} is an archive: {verb} it first")
+
+
+def _refuse_archives(listing: Listing) -> None:
+    for name in listing.own_files:
+        _refuse_archive(listing.folder / name)
 
 
 def _read_folder(listing: Listing, options: DataOptions) -> Dataset:
@@ -110,6 +115,8 @@ def _read_folder(listing: Listing, options: DataOptions) -> Dataset:
         return found
     if not has_part_folders(listing) and len(listing.subfolders) <= 1:
         if series := _series_tables(listing):
+            if any(map(could_name_files, series.values())):  # which are still packed
+                _refuse_archives(listing)
             return _read_parts(series, options)
         for inner in listing.subfolders.values():
             if published := _published(inner.folder):
@@ -118,8 +125,7 @@ def _read_folder(listing: Listing, options: DataOptions) -> Dataset:
                 refuse_unread_labels(listing)
                 return _read_folder(inner, options)
     if not listing.subfolders:
-        for name in listing.own_files:
-            _refuse_archive(listing.folder / name)
+        _refuse_archives(listing)
     refuse_unread_labels(listing)
     labelled = read_class_folders(listing)
     refuse_given("no table labels the files", label_column=options.label_column)

@@ -11,6 +11,7 @@ from pathlib import Path
 from cnnserve.errors import UsageError
 from cnnserve_training.data.dataset import DataOptions, Role, label_text, role_named
 from cnnserve_training.data.file_index import FileIndex
+from cnnserve_training.data.name_patterns import pattern_option
 from cnnserve_training.data.tables import named_label_column, read_text
 from cnnserve_training.options import option
 
@@ -159,7 +160,7 @@ class LabelTable:
             self._refuse_stray_mark()
             raise UsageError(
                 f"{self.path} names files, but which of its columns ({self._listed}) holds the labels is unclear: "
-                f"give {option('label_column')}"
+                f"give {option('label_column')}, or {pattern_option('{label}/*')} if the folders are the classes"
             )
         if len(self.label_columns) > 1:
             return self._marked_labels()

@@ -5,8 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from cnnserve.errors import UsageError
-from cnnserve_training.data.dataset import DataOptions, Role, roles_in
+from cnnserve_training.data.dataset import DataOptions, Role, role_named, roles_in
 from cnnserve_training.data.file_index import FileIndex, name_key
+from cnnserve_training.data.folders import read_class_folders
 from cnnserve_training.data.label_columns import ONE_LABEL_ONLY, LabelTable, MissingColumnError, find_heading, peek
 from cnnserve_training.data.listing import Labelled, Listing, is_paperwork, role_of_folder, suffix_of
 from cnnserve_training.notes import note, note_left_out
@@ -24,6 +25,7 @@ class LabelTables:
 
     def __init__(self, listing: Listing, options: DataOptions, only: str | None = None) -> None:
         self._listing, self._options, self._index = listing, options, FileIndex(listing)
+        self._only = only
         self._tables: dict[str, LabelTable] = {}
         for name in [only] if only else _worth_trying(listing):
             path = listing.folder / name
@@ -46,6 +48,7 @@ class LabelTables:
         if labelling and not labelled:
             raise UsageError(f"{next(iter(labelling.values())).path} gives no file that exists a label")
         if labelled:
+            labelled += self._in_class_folders(labelled)
             self._listing.note_unused(labelled, "no table gives a label", besides=_worth_trying(self._listing))
         return labelled
 
@@ -63,6 +66,16 @@ class LabelTables:
 
     def __bool__(self) -> bool:
         return bool(self._tables)
+
+    def _in_class_folders(self, labelled: list[Labelled]) -> list[Labelled]:
+        """A data set may keep its train part in class folders, and have a table only for another part."""
+        roles = {each.role for each in labelled}
+        if "train" in roles or self._only:
+            return []
+        folders = {name for name, own in self._listing.subfolders.items() if own.subfolders}
+        unlabelled = {name for name in folders if role_named(name) not in (None, *roles)}
+        files = [file for file in self._listing.files if file.partition("/")[0] in unlabelled]
+        return read_class_folders(Listing(self._listing.folder, files)) if files else []
 
     def _names_itself(self, name: str, rows: list[list[str]], column: int) -> bool:
         """As the sample numbers in 3.csv do."""

@@ -14,7 +14,9 @@ from cnnserve.inputs.unpacking import files_under
 from cnnserve_training.data.dataset import Part, Role, roles_in
 from cnnserve_training.notes import note, note_left_out
 
-_PAPERWORK = re.compile(r"\.(?:md|xml|html?|pdf|ya?ml|py|ipynb|docx?)$|(?:^|/)(?:readme|licen[cs]e)[^/]*$", re.I)
+_PAPERWORK = re.compile(
+    r"\.(?:md|xml|html?|pdf|ya?ml|py|ipynb|docx?)$|(?:^|/)(?:readme|licen[cs]e)(?:[^/]*\.txt)?$", re.I
+)
 _LEAST_WORD = 3  # `A` and `a`, or `Aa` and `aa`, may well be two classes
 
 
