@@ -45,6 +45,13 @@ RATES = {
     ),
     "a unit inside the name": (lines(lambda n, v: f"{4 * n},{v}", "uptimeMs,v\n"), 250),
     "times as the index of pandas": (lines(lambda n, v: f"{n / 250},{v}", ",0\n"), 250),
+    "a unit after a slash": (lines(lambda n, v: f"{n / 5},{v}", "t/ms,U/V\n"), 5000),
+    "rounded times with no name": (lines(lambda n, v: f"{n / 398:.2f},{v}"), 398),
+    "milliseconds after a colon": (lines(lambda n, v: f"10:00:{n // 100:02}:{n % 100 * 10:03},{v}", "Time,a\n"), 100),
+    "a sentence below the rate": (
+        lines(lambda n, v: str(v), "Sample Rate: 44100 Hz.\nLength processed: 0.01 s\n"),
+        44100,
+    ),
     "drift": (lines(lambda n, v: f"{n / 100 + 0.03 * np.sin(np.pi * n / 199):.5f},{v}", "Time (s),a\n"), 100),
     "a rate with an exponent": (lines(lambda n, v: str(v), "Sample Rate,5.0e+04\nvalue\n"), 5e4),
     "a rate with a prefix": (lines(lambda n, v: str(v), "# Sampling rate: 2 MSa/s\n"), 2e6),
@@ -79,6 +86,8 @@ DOUBTS = {
     "a gap in any column": (lines(lambda n, v: f"{(n + 50 * (n > 90)) / 100},{v}", "a,b\n"), "'a' has gaps"),
     "a change of rate": (lines(lambda n, v: f"{(n + max(0, n - 100)) / 100},{v}", "time,b\n"), "uneven steps"),
     "an unknown unit": (lines(lambda n, v: f"{n / 100},{v}", "time (h),b\n"), "no stated unit"),
+    "a spreadsheet's days": (lines(lambda n, v: f"{45413 + n / 86400},{v}", "time,b\n"), "no stated unit"),
+    "a step beside bare samples": (lines(lambda n, v: f"{',' if n else 'Interval,1e-3'},,{v}"), "line 1 tells of"),
     "dates": (lines(lambda n, v: f"{np.datetime64('2024-01-01') + n},{v}", "date,b\n"), "column 'date'"),
     "two rates": (lines(lambda n, v: f"{n / 100},{v}", "fs = 500\ntime,b\n"), "500 Hz, but its time column gives 100"),
 }
@@ -117,6 +126,11 @@ def test_a_header_of_numbers_never_becomes_samples(head, count):
         read(lines(lambda n, v: ",".join([str(v)] * count), head), count)
 
 
+def test_a_step_above_whole_numbers_is_a_header():
+    with pytest.raises(BadInputError, match=r"line 1 is '0\.001'"):
+        read(lines(lambda n, v: str(round(300 * v)), "0.001\n"))
+
+
 def test_a_spike_in_the_first_sample_is_a_sample():
     assert read(lines(lambda n, v: str(v), "250.37\n")).values[0, 0] == 250.37
     assert read(lines(lambda n, v: str(v), "value\n250\n")).values[0, 0] == 250
@@ -151,6 +165,19 @@ def test_several_series_in_rows_are_told_so(rows, columns):
 def test_padding_after_a_row_is_not_part_of_it(padding):
     np.testing.assert_allclose(read(ROW + padding).values, [VALUES])
     np.testing.assert_allclose(read(f"{ROW}{padding}\n{ROW}{padding}", 2).values, [VALUES, VALUES])
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        (f"about {ROW}", "column 0 "),
+        (lines(lambda n, v: f"{clock(n)},{v if n else ''}", "time,v\n"), "line 2, column 1"),
+    ],
+    ids=["row", "column"],
+)
+def test_a_slip_in_the_first_sample_does_not_make_it_a_name(text, place):
+    with pytest.raises(BadInputError, match=place):
+        read(text)
 
 
 def test_a_column_of_labels_is_no_channel():

@@ -73,6 +73,9 @@ def test_ts_files(read, lengths):
         np.testing.assert_allclose(found.values, each[:, :length])
 
 
+ROWS = [f"{label},{joined(each[0])}" for label, each in zip(LABELS, SERIES, strict=True)]
+
+
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
@@ -83,8 +86,10 @@ def test_ts_files(read, lengths):
         ([*ts_file(LENGTHS), "?,2:1,2:1,2:1"], "line 18: it has missing values"),
         ([*ts_file(LENGTHS), "x,2:1,2:1,2:1"], "line 18: .*'x'"),
         (["@relation Moves", "@attribute t0 numeric", "@data", "0.5,slow"], "ARFF"),
+        ([f"1,about {joined(SERIES[0, 0])}", *ROWS], "line 1, column 1 is 'about"),
+        ([*(f"{row},{'rest' if row < '2' else 'walk'}" for row in ROWS), f"{ROWS[0]},REST"], "row 13 .* 'rest'"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_is_not_read_is_refused_by_its_cause(read, lines, cause):
     with pytest.raises(CnnserveError, match=cause):

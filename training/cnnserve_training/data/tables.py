@@ -1,6 +1,8 @@
 """Labelled tables: one series a row, as the UCR archive has them, or one time step a row, as loggers write them."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
@@ -104,12 +106,22 @@ def _read(table: Table, options: DataOptions, path: Path) -> Part:
 
 
 def _labels(table: Table, column: int, path: Path) -> list[str]:
-    labels = [label_text(cell) for cell in table.texts(column)]
+    labels = [label_text(unicodedata.normalize("NFC", cell)) for cell in table.texts(column)]
     if "" in labels:
         raise UsageError(f"data row {labels.index('') + 1} has no label")
     if _SUMMARY.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
         note_left_out(f"the last row of {path}", f"{labels.pop()!r} sums up the others")
+    _refuse_misspelt(labels)
     return labels
+
+
+def _refuse_misspelt(labels: list[str]) -> None:
+    """A slip would make a class of its own. Labels that differ so in many rows, as `a` and `A` may, are meant."""
+    usual_spelling: dict[str, str] = {}
+    for label, count in Counter(labels).most_common():
+        usual = usual_spelling.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip(".\0"), label)
+        if count == 1 and usual != label and labels.count(usual) > 2:
+            raise UsageError(f"data row {labels.index(label) + 1} has the label {label!r}, where others have {usual!r}")
 
 
 def _group_column(names: list[str], wanted: str | None) -> int | None:
@@ -166,11 +178,13 @@ def _recordings(
         axes, columns = axes + restarting, [column for column in columns if column not in restarting]
     names = _channel_names([table.name(column) for column in columns])
     chosen = _chosen(names, len(columns), options)
-    table.finite_numbers([columns[channel] for channel in chosen], slice(runs[-1].stop))
+    table.finite_numbers(axes + [columns[channel] for channel in chosen], slice(runs[-1].stop))
     recordings = []
     for run in runs:
         timing = find_timing(table, axes, run)
         recordings.append(Signal(table.numbers(columns, run), timing.rate, names, timing.doubt))
+    if not options.sample_rate and all(each.rate_doubt for each in recordings):
+        note(f"the model will have no sample rate unless you give {option('sample_rate')}: {recordings[0].rate_doubt}")
     return recordings
 
 

@@ -17,6 +17,7 @@ _MOST_CHANNELS, _MOST_COLUMNS, _MOST_TITLES = 64, 2**15, 100
 _LONGEST_LINE = 2**21
 _HEADER_LINES, _SAMPLES_COMPARED = 4, 2**12
 _WHOLE_NUMBER_LINE = re.compile(r"-?\d{1,18}\n")
+_MISTYPED = re.compile(r"\d[.,\uff0e]\d+\W?$")
 _SEND_ONE = "if each row is a series, send one row at a time, without its label"
 
 
@@ -89,21 +90,24 @@ def _why_they_do_not_fit(table: Table, axes: list[int], channels: int, wanted: W
 
 
 def _row_of_header(table: Table, values: Doubles, wanted: Wanted) -> int | None:
-    """A start time, a rate or a count above the samples dwarfs them, and pandas names a lone column 0."""
-    is_named = bool(table.layout.names)
-    if values.shape[1] <= 2 * _HEADER_LINES:
+    """A start time, a rate or a count dwarfs the samples, a step is no whole number, and pandas names a column 0."""
+    is_named, series = bool(table.layout.names), values[0]
+    if len(series) <= 2 * _HEADER_LINES:
         return None
     if not is_named and values.shape == (1, (wanted.length or 0) + 1):
         is_written_whole = _WHOLE_NUMBER_LINE.match(table.text, table.layout.start)
-        if is_written_whole and _is_whole_alone(values[0]):
+        if is_written_whole and _is_whole_alone(series):
             return 0
-    beginning = values[0, : 4 * _HEADER_LINES].tolist()
-    if max(beginning[:_HEADER_LINES]) <= 10 * max(1, *map(abs, beginning[_HEADER_LINES:])):
-        return None  # as in nearly every file, so the rest need not be looked at
-    largest = max(1, values[0, _HEADER_LINES:].max(), -values[0, _HEADER_LINES:].min())
-    for row, value in enumerate(beginning[:_HEADER_LINES]):
+    # The next few samples clear nearly every file, so that the rest need not be looked at.
+    suspects, following = series[:_HEADER_LINES].tolist(), series[_HEADER_LINES : 4 * _HEADER_LINES].tolist()
+    are_whole = all(value.is_integer() for value in following)
+    for row, value in enumerate(suspects):
         may_be_rate = value.is_integer() and not is_named
-        if value > largest * (10 if may_be_rate else 1e5):
+        ratio = (10 if are_whole else 3) if may_be_rate else 1e5
+        if value > ratio * max(1, *following) and value > ratio * max(series[_HEADER_LINES:].max(), -series.min()):
+            return row
+        may_be_step = 0 < value < 1 and are_whole and not is_named
+        if may_be_step and not (series[row + 1 : _SAMPLES_COMPARED] % 1).any() and len(set(following)) > 2:
             return row
     return None
 
@@ -115,7 +119,7 @@ def _is_whole_alone(series: Doubles) -> bool:
 
 def _one_row(table: Table, line: str, wanted: Wanted) -> Signal:
     first = table.layout.example[0]
-    led_by_name = not (first == "" or NUMBER.fullmatch(first) or MISSING.fullmatch(first))
+    led_by_name = first and not (NUMBER.fullmatch(first) or MISSING.fullmatch(first) or _MISTYPED.search(first))
     if led_by_name or (table.layout.names and not table.name(0)):  # a row's name, or the index that pandas writes
         line = line.split(table.layout.delimiter, 1)[-1]
     row = Row(line, table.layout)

@@ -30,10 +30,11 @@ _STATED_RATE = re.compile(
 )
 _HINT_OF_RATE = re.compile(
     rf"{_RATE_WORDS}|(?<!heart.)\brate\b|\d ?[km]?(?:hz|sa?/s|sps)\b|\bdt\b|interval|period|incr(?:ement)?\b"
-    r"|delta[ _]?[xt]\b|time[ _]?step",
+    r"|\bfreq(?:uency)?\b|delta[ _]?[xt]\b|time[ _]?step|\b(?:time|h|x)[ _]?resolution",
     re.I,
 )
-_LEAST_ROWS, _MOST_SEARCHED = 8, 2**14
+_RATE_NAME = re.compile(rf"{_RATE_WORDS}|dt", re.I)
+_LEAST_ROWS, _MOST_SEARCHED, _SEARCHED_BESIDE = 8, 2**14, 2**10
 _BYTES_PER_TIME = 56  # while a column of times is examined
 
 
@@ -80,7 +81,8 @@ def rises_evenly(values: Doubles) -> bool:
     reserve(_BYTES_PER_TIME * len(values))
     steps = np.diff(values)
     usual = np.median(steps)
-    return bool(usual > 0 and (_is_even(values) or np.mean(abs(steps - usual) < usual / 4) > 0.9))
+    are_steps_alike = np.mean(abs(steps - usual) < usual / 4) > 0.9
+    return bool(are_steps_alike or (np.mean(steps > 0) > 0.1 and _is_even(values)))
 
 
 @np.errstate(all="ignore")
@@ -128,7 +130,9 @@ def timing_of(times: Doubles, unit: float | None = None, name: str = "") -> Timi
     step = float(times[-1] - times[0]) / (len(times) - 1)
     if unit is None and step == 1 and not name:
         return Timing()
-    if unit is None and (step >= 0.5 or re.search(r"[(\[]", name)):
+    may_be_days = 30_000 < times[0] < 60_000  # as spreadsheets count dates
+    has_other_unit = "(" in name or "[" in name
+    if unit is None and (step >= 0.5 or may_be_days or has_other_unit):
         return Timing(doubt=f"{column} steps by {step:g} in no stated unit (name it like `time (ms)`)")
     return Timing(1 / step / (unit or 1))
 
@@ -142,15 +146,17 @@ def _unit(table: Table, column: int) -> float | None:
 def unit_named_in(heading: str) -> float | None:
     """In seconds."""
     heading = heading[:200]
-    words = re.findall(r"[a-zµμ\ufffd/]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=\w\w)/", " ", heading).lower())
+    words = re.findall(r"[a-zµμ\ufffd/]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<!\bm)/", " ", heading).lower())
     return next((size for rule, size in _SECONDS_IN.items() if any(re.fullmatch(rule, word) for word in words)), None)
 
 
 def _stated_timing(table: Table) -> Timing:
     """Only a plain statement is read. Any other word of a rate, a step or times is a reason to ask."""
-    if not table.layout.start:
+    layout = table.layout
+    has_room_beside = "" in layout.example[: layout.numeric[-1]]  # for settings, in the first rows
+    above = table.text[: min(layout.start + (_SEARCHED_BESIDE if has_room_beside else 0), _MOST_SEARCHED)]
+    if not above:
         return Timing()
-    above = table.text[: min(table.layout.start, _MOST_SEARCHED)]
     require_time_for(len(above) // 4)
     if stated := _STATED_RATE.search(above):
         prefix = stated[1] or stated[3] or ""
@@ -158,13 +164,13 @@ def _stated_timing(table: Table) -> Timing:
         if 0 < rate < np.inf:
             return Timing(rate)
     # A channel may be called "flow rate", but with a number in it, the name of a lone column is a title.
-    names = [table.name(column) for column in table.layout.numeric[:256]]
+    names = [table.name(column) for column in layout.numeric[:256]]
     channel_names = [name for name in names if len(names) > 1 or not re.search(r"\d", name)]
     for hint in _HINT_OF_RATE.finditer(above):
-        if not any(hint[0] in name for name in channel_names):
+        if _RATE_NAME.fullmatch(hint[0]) or not any(hint[0] in name for name in channel_names):
             line = above.count("\n", 0, hint.start()) + 1
             return Timing(doubt=f"line {line} tells of a rate or a step ({hint[0]!r}) in a form that is not read")
-    for column, name in enumerate(table.layout.names[:256]):
-        if _TIME_NAME.match(name) and column not in (*table.layout.numeric, *table.layout.clocks):
+    for column, name in enumerate(layout.names[:256]):
+        if _TIME_NAME.match(name) and column not in (*layout.numeric, *layout.clocks):
             return Timing(doubt=f"the times in column {name[:40]!r} are in a form that is not read")
     return Timing()

@@ -11,9 +11,10 @@ from cnnserve.errors import BadInputError
 
 NUMBER = re.compile(r"[-+\u2212]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
 MISSING = re.compile(r"null|none|na|n/a|\?|#n/a|#[a-z/0]+[!?]", re.I)
-CLOCK = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):(\d\d(?:[.,]\d+)?)")
+CLOCK = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):(\d\d(?:[.,]\d+|:\d{3})?)")
 _NUMBER_LIKE = re.compile(r"[-+(]?[$€£]?\d{1,12}(?:[\s',.]\d{3})*(?:[.,]\d+)?(?:[-)]|\s?[a-zµμ°%€]{1,3})?", re.I)
-_COMMENT = re.compile(r"""\s*"?(?:#(?!N/A|[A-Z/0]+[!?])|%|//|sep=)""")
+_NEARLY_NUMBER = re.compile(r"^$|^\W*\d|^.{0,16}\d\W\d|^nan$", re.I)
+_COMMENT = re.compile(r"""\s*"?(?:#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=)""")
 _BLANK = re.compile(r"[\s,;|\x1a]*")
 _UNIT = re.compile(
     r"|[(\[].*[)\]]|[-%g]|°?[cf]|[kmnuµμ\ufffd]?(?:[vast]|hz|pa|sec)|\w*(?:volt|second)s?|deg|rad|\w+/s.{0,2}|h+:[ms:.]+",
@@ -172,8 +173,11 @@ def _belongs_to_data(row: list[str], above: list[list[str]], width: int, numeric
     """A first row with a slip in it must be reported, not taken for a header."""
     if _is_data(row, numeric) or (width == 1 and row == [""]):  # how pandas writes a missing value
         return True
-    is_mistyped = all(column < len(row) and re.search(r"^\W*\d|\d\W\d", row[column]) for column in numeric)
-    return is_mistyped and any(len(header) == width and all(header[1:]) for header in above)
+    cells = [row[column] for column in numeric if column < len(row)]
+    if len(cells) < len(numeric) or not all(_NEARLY_NUMBER.search(cell) for cell in cells):
+        return False
+    is_under_header = any(len(header) == width and all(header[1:]) for header in above)
+    return is_under_header or 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _is_data(row: list[str], numeric: list[int]) -> bool:

@@ -163,7 +163,7 @@ class Table:
 
     def _number(self, cell: str, column: int) -> float:
         if column in self.layout.clocks and (clock := CLOCK.search(cell)):
-            return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+            return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(re.sub("[,:]", ".", clock[3]))
         if NUMBER.fullmatch(cell) and (self.layout.decimal_comma or "," not in cell):
             return float(cell.replace(",", ".").replace("\u2212", "-"))
         return math.nan if not cell or MISSING.fullmatch(cell) else math.inf
