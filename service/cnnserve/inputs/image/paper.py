@@ -60,7 +60,7 @@ def _photographed_marks(grey: Pixels) -> tuple[Floats, float]:
     if _touches_the_edge(marks, all_marks):
         with_margin = np.pad(levels, 1, constant_values=np.quantile(levels, 0.9))
         marks = _darkness(levels, closed(with_margin, 2 * width)[1:-1, 1:-1])
-    if not _could_be_strokes(marks):
+    if not _could_be_strokes(marks, levels):
         return np.zeros(marks.shape, np.float32), 0
     step = 1 + len(marks) // 64
     faintest, usual = np.quantile(marks[::step, ::step], [0.05, 0.3])  # the paper was put at its grain's brightest
@@ -100,11 +100,18 @@ def _narrowest_strokes(levels: Pixels) -> _Strokes:
     last = len(widths) - 1
     levelled_off = (at for at in range(last) if depths[at] >= max(least, _LEVELLED_OFF * depths[at + 1]))
     chosen = next(levelled_off, last - 1) + 1  # one wider, for where strokes cross
+    if chosen < last and not _could_be_shadow(depths[chosen], levels):  # a broad pen's strokes run together
+        inked, with_wider = (np.count_nonzero(papers[at] - levels > 0.8 * depths[chosen]) for at in (chosen, chosen + 1))
+        chosen += int(with_wider > 1.1 * inked)
     # Filling in the strokes takes all their edges away, and they stand out from the page as a whole. Gaps do neither.
     edges_taken = max(0, _sharpness(levels) - _sharpness(papers[chosen]))
     marks = papers[chosen] - levels
     standing_out = middle(levels) - middle(levels[marks >= _depth(marks, side // 4)])
     return _Strokes(widths[chosen], edges_taken * max(1, standing_out) / widths[chosen] ** 2)
+
+
+def _could_be_shadow(depth: int, levels: Pixels) -> bool:
+    return depth < (1 - _DEEPEST_SHADOW) * float(np.quantile(levels[::4, ::4], 0.9))
 
 
 def _depth(marks: Pixels, pixels: int) -> int:
@@ -142,12 +149,14 @@ def _touches_the_edge(on_the_page: Pixels, all_marks: Pixels) -> bool:
     return bool(np.count_nonzero(_centre(taken_away)) >= 3 * np.count_nonzero(left))
 
 
-def _could_be_strokes(marks: Pixels) -> bool:
+def _could_be_strokes(marks: Pixels, levels: Pixels) -> bool:
     """On a page with no ink, the strongest marks are a desk's grain, which is faint, or a shadow, which is solid."""
     strongest = int(marks.max())
     strong = marks > strongest / 2
     if not strongest or (strongest < 3 * _LEAST_DEPTH and not _centre(strong).any()):
         return False
+    if not _could_be_shadow(strongest, levels) and np.count_nonzero(strong) < strong.size / 4:
+        return True
     rows, columns = np.flatnonzero(strong.any(axis=1)), np.flatnonzero(strong.any(axis=0))
     shape = np.pad(strong[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 1)
     solid = closed((~shape).astype(np.uint8), max(3, round(_THICKEST * max(shape.shape)))) == 0
