@@ -124,6 +124,21 @@ class Calibration(Strict):
     uncertain_below: Share
 
 
+class Detector(Strict):
+    """The graph's second output has a column for each view of the input: how far it is from the training data."""
+
+    views: list[str]
+    row_limits: list[PositiveFloat]  # past any of these, a picture, window or beat is unfamiliar
+    mean_limits: list[PositiveFloat]  # likewise for the mean over a signal of `usual_rows` windows or more
+    usual_rows: PositiveInt
+
+    @model_validator(mode="after")
+    def _limits_for_each_view(self) -> Self:
+        if not len(self.views) == len(self.row_limits) == len(self.mean_limits):
+            raise ValueError("a detector needs limits for each of its views")
+        return self
+
+
 class ClassQuality(Strict):
     count: int
     precision: Share | None
@@ -178,6 +193,7 @@ class Card(Strict):
     input: InputSpec
     precision: Literal["float32", "int8"]
     calibration: Calibration
+    detector: Detector | None = None
     quality: Quality | None
     baseline: Baseline | None
     provenance: Provenance

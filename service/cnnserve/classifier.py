@@ -134,12 +134,15 @@ class Classifier:
         return Scores.joined([self.run_batch(rows[start : start + size]) for start in range(0, len(rows), size)])
 
     def run_batch(self, rows: NDArray[Any]) -> Scores:
-        logits = self.network.run(self.kind.normalize(rows))[0]
-        return Scores(self.card, logits, self.kind.blank_rows(rows))
+        logits, *distances = self.network.run(self.kind.normalize(rows))
+        if distances and (flat := self.kind.flat_rows(rows)) is not None:
+            distances[0][flat] = np.inf
+        return Scores(self.card, logits, self.kind.blank_rows(rows), *distances)
 
     def run_normalized(self, batch: Floats) -> Scores:
         """Scores a batch that goes to the network as it is."""
-        return Scores(self.card, self.network.run(batch)[0])
+        logits, *distances = self.network.run(batch)
+        return Scores(self.card, logits, None, *distances)
 
     def answer(self, inputs: Sequence[Prepared], scores: Scores, first_row: int = 0) -> list[Answer]:
         """Gives each input its own rows of `scores`, where they lie in order from `first_row`."""

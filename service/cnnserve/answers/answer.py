@@ -74,7 +74,10 @@ class Answer:
             {"label": labels[index], "index": index, "probability": probabilities[rank]}
             for rank, index in enumerate(ranking.indices[self.row])
         ]
-        return {**top[0], "uncertain": ranking.uncertain[self.row], "top": top}
+        uncertain = ranking.uncertain[self.row]
+        if ranking.unfamiliar is None:
+            return {**top[0], "uncertain": uncertain, "top": top}
+        return {**top[0], "uncertain": uncertain, "unfamiliar": ranking.unfamiliar[self.row], "top": top}
 
     def _windows_in_steps(self, spans: Spans) -> Iterator[list[Fields]]:
         for start in range(0, len(self.scores), WINDOWS_IN_STEP):
@@ -90,6 +93,9 @@ class Answer:
         if spans.peaks is not None:
             for window, peak in zip(windows, spans.peaks[rows].tolist(), strict=True):
                 window["peak"] = peak
+        if (unfamiliar := self.scores.by_row().unfamiliar) is not None:
+            for window, mark in zip(windows, unfamiliar[rows].tolist(), strict=True):
+                window["unfamiliar"] = mark
         return windows
 
 

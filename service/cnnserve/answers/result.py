@@ -29,6 +29,7 @@ class Window(Prediction):
     start: int
     end: int  # one past its last sample
     peak: int | None = None  # the heartbeat's place, for a beat model
+    unfamiliar: bool | None = None
 
 
 class Result:
@@ -55,6 +56,11 @@ class Result:
     def uncertain(self) -> bool:
         """Don't act on this label unseen."""
         return bool(self.fields["uncertain"])
+
+    @property
+    def unfamiliar(self) -> bool | None:
+        """Whether the input is unlike what the model learned from. None if its card has no detector."""
+        return self.fields.get("unfamiliar")
 
     @property
     def top(self) -> list[Prediction]:

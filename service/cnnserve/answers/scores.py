@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnserve.answers.unfamiliarity import unfamiliar_inputs, unfamiliar_rows
 from cnnserve.card import Card, Floats
 
 Doubles = NDArray[np.float64]
@@ -31,6 +32,7 @@ class Ranking:
     indices: list[list[int]]
     probabilities: list[list[float]]
     uncertain: list[bool]
+    unfamiliar: list[bool] | None
 
 
 @dataclass(slots=True)
@@ -39,24 +41,26 @@ class Verdicts:
 
     probabilities: Doubles
     uncertain: Marks
+    unfamiliar: Marks | None = None  # None where the card has no detector
 
     def __getitem__(self, rows: slice) -> "Verdicts":
-        return Verdicts(self.probabilities[rows], self.uncertain[rows])
+        return Verdicts(self.probabilities[rows], self.uncertain[rows], _part(self.unfamiliar, rows))
 
     def ranked(self, top_k: int) -> Ranking:
         falling = -self.probabilities
         indices = falling.argsort(axis=1, kind="stable")[:, :top_k]
         falling.sort(axis=1)
         rounded = np.rint(falling[:, :top_k] * -(10.0**DIGITS)) / 10.0**DIGITS  # twice as quick as round()
-        return Ranking(indices.tolist(), rounded.tolist(), self.uncertain.tolist())
+        unfamiliar = None if self.unfamiliar is None else self.unfamiliar.tolist()
+        return Ranking(indices.tolist(), rounded.tolist(), self.uncertain.tolist(), unfamiliar)
 
 
 class Scores:
     """One row for each picture, window or beat."""
 
-    def __init__(self, card: Card, logits: Floats, blank: Marks | None = None) -> None:
-        """Blank rows favour no class, whatever the network made of them."""
-        self.card, self.blank = card, blank
+    def __init__(self, card: Card, logits: Floats, blank: Marks | None = None, distances: Floats | None = None) -> None:
+        """Blank rows favour no class, whatever the network made of them. `distances` are the detector's."""
+        self.card, self.blank, self.distances = card, blank, distances
         self.logits = logits if blank is None else np.where(blank[:, np.newaxis], np.float32(0), logits)
         finite = np.isfinite(self.logits)
         self.overflowed: Marks | None = None if finite.all() else ~np.asarray(finite.all(axis=1))
@@ -67,14 +71,18 @@ class Scores:
         return len(self.logits)
 
     def __getitem__(self, rows: slice) -> "Scores":
-        return Scores(self.card, self.logits[rows], None if self.blank is None else self.blank[rows])
+        return Scores(self.card, self.logits[rows], _part(self.blank, rows), _part(self.distances, rows))
 
     @staticmethod
     def joined(parts: Sequence["Scores"]) -> "Scores":
         if len(parts) == 1:
             return parts[0]
         blank = np.concatenate([np.zeros(len(part), bool) if part.blank is None else part.blank for part in parts])
-        return Scores(parts[0].card, np.concatenate([part.logits for part in parts]), blank if blank.any() else None)
+        logits = np.concatenate([part.logits for part in parts])
+        distances = [part.distances for part in parts if part.distances is not None]
+        return Scores(
+            parts[0].card, logits, blank if blank.any() else None, np.concatenate(distances) if distances else None
+        )
 
     def by_row(self) -> Verdicts:
         """Where each row is an input of its own."""
@@ -83,7 +91,10 @@ class Scores:
             if self.overflowed is not None:  # one caller's overflow must not touch the other rows
                 logits = np.where(self.overflowed[:, np.newaxis], 0, logits)
             probabilities = softmax(logits, self.card.calibration.temperature)
-            self._by_row = Verdicts(probabilities, self._uncertain(np.maximum.reduce(probabilities, 1), self.blank))
+            unfamiliar = None
+            if self.card.detector and self.distances is not None:
+                unfamiliar = unfamiliar_rows(self.card.detector, self.distances)
+            self._by_row = self._verdicts(probabilities, np.maximum.reduce(probabilities, 1), self.blank, unfamiliar)
         return self._by_row
 
     def by_input(self, first_rows: Sequence[int] | NDArray[np.int64]) -> Verdicts:
@@ -96,7 +107,10 @@ class Scores:
         else:
             confidence = probabilities.max(axis=1)
         blank = None if self.blank is None else np.logical_and.reduceat(self.blank, first_rows)
-        return Verdicts(probabilities, self._uncertain(confidence, blank))
+        unfamiliar = None
+        if self.card.detector and self.distances is not None:
+            unfamiliar = unfamiliar_inputs(self.card.detector, self.distances, np.asarray(first_rows))
+        return self._verdicts(probabilities, confidence, blank, unfamiliar)
 
     def ranked(self, top_k: int) -> Ranking:
         """Of each row."""
@@ -104,6 +118,15 @@ class Scores:
             self._rankings[top_k] = self.by_row().ranked(top_k)
         return self._rankings[top_k]
 
-    def _uncertain(self, confidence: Doubles, blank: Marks | None) -> Marks:
-        unsure = confidence < self.card.calibration.uncertain_below
-        return unsure if blank is None else unsure | blank
+    def _verdicts(
+        self, probabilities: Doubles, confidence: Doubles, blank: Marks | None, unfamiliar: Marks | None
+    ) -> Verdicts:
+        uncertain = confidence < self.card.calibration.uncertain_below
+        for marks in (blank, unfamiliar):
+            if marks is not None:
+                uncertain |= marks
+        return Verdicts(probabilities, uncertain, unfamiliar)
+
+
+def _part(by_row: NDArray[Any] | None, rows: slice) -> NDArray[Any] | None:
+    return None if by_row is None else by_row[rows]

@@ -35,6 +35,8 @@ class Network:
         self.input_shape = (-1, *self.card.input.shape) if self.card else self.input.shape
         self.outputs = self._session.outputs[:1] if self.card else self._session.outputs
         self.output_names = [output.name for output in self.outputs]
+        has_detector = self.card and self.card.detector
+        self._computed = [output.name for output in self._session.outputs[:2]] if has_detector else self.output_names
 
         # Rows of different callers can share a batch only if the batch size alone is free.
         self.can_batch = self.input_shape[0] == -1 and -1 not in self.input_shape[1:]
@@ -51,13 +53,14 @@ class Network:
         self.batch_rows = self._largest_batch()
 
     def run(self, batch: NDArray[Any]) -> Tensors:
+        """`outputs`, and after them the detector's if the card has one."""
         if not self._padded_sizes:
-            return self._session.run(batch, self.output_names)
+            return self._session.run(batch, self._computed)
         # On CUDA each new shape starts a search for kernels, so the batch is padded to a size that was warmed.
         rows = len(batch)
         size = next((each for each in self._padded_sizes if each >= rows), rows)
         padded = np.pad(batch, [(0, size - rows)] + [(0, 0)] * (batch.ndim - 1)) if size > rows else batch
-        return [output[:rows] for output in self._session.run(padded, self.output_names)]
+        return [output[:rows] for output in self._session.run(padded, self._computed)]
 
     def feature_maps(self, batch: Floats) -> Tensors:
         """The outputs of the convolution layers that the card names."""
@@ -113,7 +116,9 @@ class Network:
         """Proves that this machine computes what the exporter did. Returns the inputs."""
         expected = np.array(card.reference.logits)
         rows = reference_inputs(card.reference.seed, len(expected), card.input.shape)
-        logits = self.run(rows)[0]
+        logits, *distances = self.run(rows)
+        if card.detector and [each.shape for each in distances] != [(len(rows), len(card.detector.views))]:
+            raise BadModelError("its card has a detector, but its second output is not that detector's")
         if logits.shape != expected.shape:
             raise BadModelError(f"its output has shape {logits.shape}, but its card has {len(card.labels)} labels")
         gap, allowed = np.abs(logits - expected).max(), _TOLERANCE[card.precision] * max(1, np.ptp(expected))

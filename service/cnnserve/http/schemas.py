@@ -6,6 +6,8 @@ from pydantic import BaseModel, Field
 
 from cnnserve.card import Card
 
+_UNFAMILIAR = "It is unlike what the model learned from. Left out where the card has no detector."
+
 
 class Problem(BaseModel):
     error: str = Field(description="The cause, and what to do.")
@@ -22,10 +24,12 @@ class Window(Prediction):
     start: int = Field(description="The window's first sample, counted in the caller's own samples.")
     end: int = Field(description="One past its last sample.")
     peak: int | None = Field(None, description="The heartbeat's position, for a beat model.")
+    unfamiliar: bool | None = Field(None, description=_UNFAMILIAR)
 
 
 class Result(Prediction):
-    uncertain: bool = Field(description="The probability is below the card's threshold, or the picture is blank.")
+    uncertain: bool = Field(description="Do not act on this label unseen: it is unsure, or unfamiliar.")
+    unfamiliar: bool | None = Field(None, description=_UNFAMILIAR)
     top: list[Prediction]
     sample_rate: float | None = Field(None, description="The rate that the signal was taken to have.")
     windows: list[Window] | None = Field(None, description="For a signal longer than the model's window.")

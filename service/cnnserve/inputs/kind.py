@@ -43,6 +43,16 @@ class InputKind(ABC):
         """Marks the rows that hold nothing to classify. None if there are none."""
         return None
 
+    def flat_rows(self, rows: NDArray[Any]) -> NDArray[np.bool_] | None:
+        """Marks the rows in which each channel has one value throughout. None if there are none."""
+        some_places = rows[..., :: rows.shape[-1] // 4 or 1].reshape(*rows.shape[:2], -1)  # they settle most rows
+        flat = np.logical_and.reduce(some_places == some_places[..., :1], axis=(1, 2))
+        if not flat.any():
+            return None
+        by_channel = rows[flat].reshape(-1, rows.shape[1], rows[0, 0].size)
+        flat[flat] = (by_channel.min(axis=2) == by_channel.max(axis=2)).all(axis=1)
+        return np.asarray(flat)
+
     def most_values(self, limits: Limits) -> int:
         """How many numbers one file may hold."""
         return limits.max_samples

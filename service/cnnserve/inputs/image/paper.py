@@ -101,7 +101,9 @@ def _narrowest_strokes(levels: Pixels) -> _Strokes:
     levelled_off = (at for at in range(last) if depths[at] >= max(least, _LEVELLED_OFF * depths[at + 1]))
     chosen = next(levelled_off, last - 1) + 1  # one wider, for where strokes cross
     if chosen < last and not _could_be_shadow(depths[chosen], levels):  # a broad pen's strokes run together
-        inked, with_wider = (np.count_nonzero(papers[at] - levels > 0.8 * depths[chosen]) for at in (chosen, chosen + 1))
+        inked, with_wider = (
+            np.count_nonzero(papers[at] - levels > 0.8 * depths[chosen]) for at in (chosen, chosen + 1)
+        )
         chosen += int(with_wider > 1.1 * inked)
     # Filling in the strokes takes all their edges away, and they stand out from the page as a whole. Gaps do neither.
     edges_taken = max(0, _sharpness(levels) - _sharpness(papers[chosen]))
