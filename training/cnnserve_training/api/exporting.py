@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-import onnx
 
 from cnnserve.classifier import Classifier
 from cnnserve.errors import UsageError
@@ -18,9 +17,9 @@ from cnnserve_training.api.results import Exported
 from cnnserve_training.data.dataset import Part
 from cnnserve_training.data.examples import make_examples
 from cnnserve_training.data.in_memory import read_inputs
-from cnnserve_training.exporting.model_file import as_served
-from cnnserve_training.exporting.publish import write_model
-from cnnserve_training.exporting.quantise import Twin, try_int8
+from cnnserve_training.data.split import Split
+from cnnserve_training.exporting.model_file import Model, as_served
+from cnnserve_training.exporting.publish import finish, write_models
 from cnnserve_training.importing.labels import Labels, read_labels
 from cnnserve_training.importing.preprocessing import Preprocessing
 from cnnserve_training.importing.sources import imported
@@ -61,14 +60,16 @@ def export(
         replaced.require_labels(card.labels)
         replaced.require_input(card.input)
         classifier = as_served(graph, card)  # what a server would refuse is never written
-        twin = None if calibrate is None else _int8_twin(graph, classifier, calibrate)
-        int8_path = write_model(graph, card, twin, path)
+        models = [Model(graph, card)]
+        if calibrate is not None:
+            models = finish(graph, card, _typical_examples(classifier, calibrate), labelled=False)
+        int8_path = write_models(models, path)
         replaced.note_lost_int8(int8_path)
         return Exported(path, int8_path, notes.left_out, notes.messages)
 
 
-def _int8_twin(graph: onnx.ModelProto, classifier: Classifier, typical: object) -> Twin | None:
-    """Half of the inputs give the ranges, and the other half check the result."""
+def _typical_examples(classifier: Classifier, typical: object) -> Split:
+    """Half of the inputs are learned from, and the other half check the result. Their labels mean nothing."""
     card = classifier.card
     if isinstance(typical, str | os.PathLike):
         typical = list(files_under([Path(typical)]))
@@ -81,4 +82,4 @@ def _int8_twin(graph: onnx.ModelProto, classifier: Classifier, typical: object) 
     if len(usable) < _LEAST_TYPICAL_INPUTS:
         raise UsageError(f"{option('calibrate')} needs at least {_LEAST_TYPICAL_INPUTS} usable inputs, and better 100")
     checks = np.isin(examples.owners, usable[1::2])
-    return try_int8(graph, card, examples.where(~checks).rows, examples.where(checks), labelled=False)
+    return Split(examples.where(~checks), examples.where(checks), None)

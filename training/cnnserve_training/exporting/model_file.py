@@ -2,6 +2,7 @@
 
 import hashlib
 from importlib.metadata import version
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -26,6 +27,14 @@ from cnnserve.errors import BadModelError, UsageError
 from cnnserve_training.exporting.calibration import uncalibrated
 
 _REFERENCE_SEED, _REFERENCE_COUNT = 0, 2
+
+
+class Model(NamedTuple):
+    graph: onnx.ModelProto
+    card: Card
+
+    def updated(self, **card_fields: object) -> "Model":
+        return Model(self.graph, self.card.model_copy(update=card_fields))
 
 
 def first_card(

@@ -11,8 +11,8 @@ from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
 from cnnserve_training.data.split import Split
 from cnnserve_training.exporting.calibration import baseline_of, calibrate
-from cnnserve_training.exporting.model_file import as_served, with_card
-from cnnserve_training.exporting.quantise import Twin, try_int8
+from cnnserve_training.exporting.model_file import Model, as_served, with_card
+from cnnserve_training.exporting.quantise import try_int8
 from cnnserve_training.measurement import Measurement, measure
 
 
@@ -25,28 +25,33 @@ class Published:
 
 
 def publish(graph: onnx.ModelProto, card: Card, examples: Split, out: Path) -> Published:
-    """Every choice is made on validation data. Test data is only reported on."""
+    """Every choice is made on validation data. Test data is reported on, and can only veto the int8 file."""
     scores = as_served(graph, card).run(examples.validation.rows)
     calibration = calibrate(scores, examples.validation.targets)
     card = card.model_copy(update={"calibration": calibration, "baseline": baseline_of(scores, calibration)})
-    twin = try_int8(graph, card, examples.train.rows, examples.validation, labelled=True)
+    models = finish(graph, card, examples, labelled=True)
 
     split: Literal["test", "validation"] = "test" if examples.test else "validation"
-    reported = examples.test or examples.validation
-    measurements = [measure(as_served(graph, card), reported)]
-    card = card.model_copy(update={"quality": measurements[0].quality(split)})
-    if twin:
-        measurements.append(measure(as_served(twin.graph, twin.card), reported))
-        twin = Twin(twin.graph, twin.card.model_copy(update={"quality": measurements[1].quality(split)}))
-    return Published(card, write_model(graph, card, twin, out), split, measurements)
+    measurements = [measure(as_served(*model), examples.test or examples.validation) for model in models]
+    models = [model.updated(quality=found.quality(split)) for model, found in zip(models, measurements, strict=True)]
+    return Published(models[0].card, write_models(models, out), split, measurements)
 
 
-def write_model(graph: onnx.ModelProto, card: Card, twin: Twin | None, out: Path) -> Path | None:
+def finish(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool) -> list[Model]:
+    """The steps that need typical inputs. Returns the float32 model, then its int8 twin if it earns one."""
+    twin = try_int8(graph, card, examples, labelled)
+    models = [Model(graph, card), *([twin] if twin else [])]
+    original, *twins = models
+    return [original, *(each.updated(quantised_from=original.card.weights_id) for each in twins)]
+
+
+def write_models(models: list[Model], out: Path) -> Path | None:
     """Returns the twin's path. That goes first: a watching server ignores it until its float32 file arrives."""
-    if twin:
-        write_atomically(int8_path(out), with_card(twin.graph, twin.card))
-    write_atomically(out, with_card(graph, card))
-    if twin:
+    original, *twins = models
+    for twin in twins:
+        write_atomically(int8_path(out), with_card(*twin))
+    write_atomically(out, with_card(*original))
+    if twins:
         return int8_path(out)
     int8_path(out).unlink(missing_ok=True)
     return None

@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,9 @@ from cnnserve.card import Card, Floats
 from cnnserve.classifier import Classifier
 from cnnserve.errors import first_line
 from cnnserve.inputs.kind import InputKind
-from cnnserve_training.data.examples import Examples, Selection
-from cnnserve_training.exporting.model_file import as_served, reference_of, weights_id
+from cnnserve_training.data.examples import Selection
+from cnnserve_training.data.split import Split
+from cnnserve_training.exporting.model_file import Model, as_served, reference_of, weights_id
 from cnnserve_training.exporting.rounding import round_kernels
 from cnnserve_training.exporting.stem import fold_stem
 from cnnserve_training.measurement import Measurement, measure
@@ -29,12 +29,6 @@ _CALIBRATION_ROWS = 256
 _TOO_QUICK_TO_GAIN = 100e-6  # seconds a row: converting to and from integers would cost more than it saves
 
 
-@dataclass(frozen=True)
-class Twin:
-    graph: onnx.ModelProto
-    card: Card
-
-
 class _Batches:
     def __init__(self, name: str, batches: Iterator[Floats]) -> None:
         self._feeds = ({name: batch} for batch in batches)
@@ -43,8 +37,9 @@ class _Batches:
         return next(self._feeds, None)
 
 
-def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Examples, labelled: bool) -> Twin | None:
-    """Ranges come from `typical`, and the verdict from `check`. It notes what it found."""
+def try_int8(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool) -> Model | None:
+    """Ranges come from the train part, and the verdict from the validation part. It notes what it found."""
+    typical, check = examples.train.rows, examples.validation
     original = as_served(graph, card, threads=1)
     if original.network.row_seconds < _TOO_QUICK_TO_GAIN:
         note("no int8 file: the network is too quick to gain from one")
@@ -55,7 +50,7 @@ def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Exam
         note(f"no int8 file: the graph cannot be quantised: {first_line(error)}")
         return None
     own = {"reference": reference_of(quantised, card.input), "weights_id": weights_id(quantised)}
-    twin_card = card.model_copy(update=own | {"precision": "int8", "quantised_from": card.weights_id})
+    twin_card = card.model_copy(update=own | {"precision": "int8"})
     twin = as_served(quantised, twin_card, threads=1)
     speed_up = _speed_up(original, twin, original.kind.normalize(typical[: min(8, original.network.batch_rows)]))
     if speed_up < _LEAST_SPEED_UP:
@@ -70,7 +65,7 @@ def try_int8(graph: onnx.ModelProto, card: Card, typical: Selection, check: Exam
         note(f"no int8 file: it is {verdict}")
         return None
     note(f"int8 is {verdict}")
-    return Twin(quantised, twin_card)
+    return Model(quantised, twin_card)
 
 
 def _quantised(graph: onnx.ModelProto, kind: InputKind, typical: Selection) -> onnx.ModelProto:
