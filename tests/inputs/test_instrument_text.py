@@ -56,6 +56,9 @@ RATES = {
     "a rate with an exponent": (lines(lambda n, v: str(v), "Sample Rate,5.0e+04\nvalue\n"), 5e4),
     "a rate with a prefix": (lines(lambda n, v: str(v), "# Sampling rate: 2 MSa/s\n"), 2e6),
     "a prefix before the rate": (lines(lambda n, v: str(v), "Sample rate (kHz): 12\n"), 12e3),
+    "a duration in a title": (lines(lambda n, v: f"{n / 250},{v}", "Run of 800 ms\ntime,v\n"), 250),
+    "a channel in a unit of time": (lines(lambda n, v: f"{n / 250},{v}", "time,RR (ms)\n"), 250),
+    "a unit in a title and the name": (lines(lambda n, v: f"{n / 250},{v}", "Delays in ms\ntime (s),v\n"), 250),
     "bare samples": (lines(lambda n, v: str(v), "Pump 4\nvalue\n"), None),
     "a count": (lines(lambda n, v: f"{n},{v}", "index,flow rate\n"), None),
 }
@@ -86,6 +89,8 @@ DOUBTS = {
     "a gap in any column": (lines(lambda n, v: f"{(n + 50 * (n > 90)) / 100},{v}", "a,b\n"), "'a' has gaps"),
     "a change of rate": (lines(lambda n, v: f"{(n + max(0, n - 100)) / 100},{v}", "time,b\n"), "uneven steps"),
     "an unknown unit": (lines(lambda n, v: f"{n / 100},{v}", "time (h),b\n"), "no stated unit"),
+    "a unit in a title": (lines(lambda n, v: f"{n / 5},{v}", "Run 3, times in ms\ntime,b\n"), "a unit that a title"),
+    "a unit in a comment": (lines(lambda n, v: f"{n / 5},{v}", "# x unit: µs\n"), "a unit that a title"),
     "a spreadsheet's days": (lines(lambda n, v: f"{45413 + n / 86400},{v}", "time,b\n"), "no stated unit"),
     "a step beside bare samples": (lines(lambda n, v: f"{',' if n else 'Interval,1e-3'},,{v}"), "line 1 tells of"),
     "dates": (lines(lambda n, v: f"{np.datetime64('2024-01-01') + n},{v}", "date,b\n"), "column 'date'"),
@@ -161,19 +166,44 @@ def test_several_series_in_rows_are_told_so(rows, columns):
         read("\n".join(",".join(map(str, row)) for row in table))
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"{ROW},walk\n{ROW},walk", "ends in 'walk'"),
+        (f"{ROW}\n{ROW},0.5,0.5", "from 200 to 202 values"),
+        (f"x,{ROW}\ny,0.5,,{ROW}", "line 2, column 2 .* is empty"),
+    ],
+    ids=["label", "lengths", "gap"],
+)
+def test_several_rows_are_held_to_the_rules_of_one(text, cause):
+    with pytest.raises(BadInputError, match=cause):
+        read(text, 2)
+
+
+@pytest.mark.parametrize(("cell", "mark", "delimiter"), [("{}", ".", ","), ("{}", ",", ";"), ('"{}"', ",", ",")])
+def test_named_rows_are_read_across_blocks(cell, mark, delimiter):
+    row = delimiter.join([cell.format(value).replace(".", mark) for value in VALUES] * 200)
+    signal = read(f"left{delimiter}{row}\nright{delimiter}{row}\n", 2)
+    assert signal.names == ("left", "right")
+    np.testing.assert_allclose(signal.values, np.tile(VALUES, (2, 200)))
+
+
 @pytest.mark.parametrize("padding", [",NaN" * 50, "," * 50])
 def test_padding_after_a_row_is_not_part_of_it(padding):
     np.testing.assert_allclose(read(ROW + padding).values, [VALUES])
     np.testing.assert_allclose(read(f"{ROW}{padding}\n{ROW}{padding}", 2).values, [VALUES, VALUES])
+    timed = read(f"{','.join(str(n / 50) for n in range(COUNT))}{padding}\n{ROW}{padding}")
+    assert (timed.values.shape, timed.rate) == ((1, COUNT), pytest.approx(50))
 
 
 @pytest.mark.parametrize(
     ("text", "place"),
     [
         (f"about {ROW}", "column 0 "),
+        (f"pump 4,x,{ROW}", "column 1 "),
         (lines(lambda n, v: f"{clock(n)},{v if n else ''}", "time,v\n"), "line 2, column 1"),
     ],
-    ids=["row", "column"],
+    ids=["row", "named row", "column"],
 )
 def test_a_slip_in_the_first_sample_does_not_make_it_a_name(text, place):
     with pytest.raises(BadInputError, match=place):

@@ -56,6 +56,7 @@ FORMS = {
     "titles": lines("{s},{v}", "Pump test 12\nRecorded 2024-05-01, by day\n\ntime,value\n"),
     "title over one column": lines("{v}", 'Pump test\n""\nvalue\n'),
     "padded title": lines("{s},{v},", "Pump test,,\ntime,value,\n"),
+    "more empty columns than rows": lines("{v}" + "," * 120),
     "units": lines("{ms},{v}", "time,value\nms,mV\n"),
     "physionet": lines("'0:{s:06.3f}',{v}", "'Elapsed time','MLII'\n'hh:mm:ss.mmm','mV'\n"),
     "scientific": lines("{v}", texts=[f"{value:.6E}" for value in VALUES]),

@@ -13,6 +13,7 @@ import numpy as np
 from cnnserve.errors import CnnserveError, UsageError, about
 from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns
 from cnnserve.inputs.tables.columns import LABEL_NAMES, axis_columns, find_timing, is_axis_name, is_time_name
+from cnnserve.inputs.tables.detection import find_layout
 from cnnserve.inputs.tables.layout import NUMBER, content_lines, trimmed
 from cnnserve.inputs.tables.table import Table, decode_text, unpadded_length
 from cnnserve_training.data.dataset import DataOptions, Part, label_text
@@ -41,7 +42,7 @@ def read_table(path: Path, options: DataOptions) -> Part:
     text = read_text(path)
     try:
         if not re.search(r"^\s*@data\s*$", text, re.I | re.M):
-            return _read(_with_every_sample(Table(text)), options, path)
+            return _read(_with_every_sample(Table(text, find_layout(text))), options, path)
         if re.search(r"^\s*@attribute\b", text, re.I | re.M):
             raise UsageError("ARFF files are not read: use the data set's .ts or .tsv files, or save it as CSV")
         return read_ts(text, options)

@@ -1,23 +1,24 @@
-"""CSV, TSV and plain text as one signal, with its samples down columns or along rows."""
+"""Guesses where a table of text has its samples: down columns or along rows, and never in a header or a label."""
 
 import re
 from itertools import islice
 
 import numpy as np
 
+from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.apart import count_in_steps
 from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns, select_channels
 from cnnserve.inputs.tables.columns import LABEL_NAMES, axis_columns, find_timing, is_time_name, rises_evenly, timing_of
-from cnnserve.inputs.tables.layout import MISSING, NUMBER, content_lines, is_content, line_end
+from cnnserve.inputs.tables.detection import find_layout
+from cnnserve.inputs.tables.layout import MISSING, NUMBER, content_lines, trimmed
 from cnnserve.inputs.tables.table import Doubles, Row, Table, decode_text, unpadded_length
 from cnnserve.limits import require_within
 
-_MOST_CHANNELS, _MOST_COLUMNS, _MOST_TITLES = 64, 2**15, 100
-_LONGEST_LINE = 2**21
+_MOST_CHANNELS, _MOST_TITLES = 64, 100
 _HEADER_LINES, _SAMPLES_COMPARED = 4, 2**12
 _WHOLE_NUMBER_LINE = re.compile(r"-?\d{1,18}\n")
-_MISTYPED = re.compile(r"\d[.,\uff0e]\d+\W?$")
+_MEANT_AS_SAMPLE = re.compile(rf"^(?:{MISSING.pattern})?$|(?<![:\d])\d+[.,\uff0e]\d+\W?$", re.I)
 _SEND_ONE = "if each row is a series, send one row at a time, without its label"
 
 
@@ -27,32 +28,14 @@ def read_text_signal(data: bytes, wanted: Wanted, most_values: int) -> Signal:
         if count <= _MOST_TITLES:
             count = max(count_in_steps(data, mark) for mark in (b",", b";", b"\t", b" "))
         require_within(count - _MOST_TITLES, most_values, "or more samples", "max_samples")
-    table = Table(decode_text(data))
-    rows = [line for _, line in islice(content_lines(table.text, table.layout.start), 2)]
-    if len(rows) == 1:
-        return select_channels(_one_row(table, rows[0], wanted), wanted)
-    _require_narrow_lines(table)
-    if table.width > max(_MOST_CHANNELS, wanted.count or 0) and table.width > table.lines:
+    text = decode_text(data)
+    table = Table(text, find_layout(text))
+    width = len(trimmed(list(table.layout.example)))
+    is_one_row = len(list(islice(content_lines(text, table.layout.start), 2))) == 1
+    if is_one_row or (width > max(_MOST_CHANNELS, wanted.count or 0) and width > table.lines):
         return _channels_in_rows(table, wanted)
+    table.require_short_lines()
     return _channels_in_columns(table, wanted)
-
-
-def _require_narrow_lines(table: Table) -> None:
-    """Before any is split into cells. It looks only at lines that cover a whole stride, as any with too many must."""
-    text, delimiter, stride = table.text, table.layout.delimiter, _MOST_COLUMNS // 2
-    offset = table.layout.start
-    while offset < len(text):
-        end = line_end(text, offset)
-        if end - offset >= stride:
-            start = text.rfind("\n", 0, offset) + 1
-            is_too_long = end - start > _LONGEST_LINE
-            marks = 0 if is_too_long or not is_content(text[start:end]) else text.count(delimiter or " ", start, end)
-            if is_too_long or marks > _MOST_COLUMNS * (1 if delimiter else 16):
-                raise BadInputError(
-                    f"line {table.line_number(start)} has over {_MOST_COLUMNS:,} columns or {_LONGEST_LINE:,} "
-                    "characters: save each channel as a column, not a row"
-                )
-        offset = max(end, offset + stride)
 
 
 def _channels_in_columns(table: Table, wanted: Wanted) -> Signal:
@@ -72,9 +55,9 @@ def _channels_in_columns(table: Table, wanted: Wanted) -> Signal:
         table.finite_numbers(axes)
     values = table.finite_numbers(chosen)
     if (row := _row_of_header(table, values, wanted)) is not None:
-        offset, line = next(islice(content_lines(table.text, table.layout.start), row, None))
+        number, line = table.line_of(row)
         raise BadInputError(
-            f"line {table.line_number(offset)} is {line[:40]!r}, which is unlike the samples below it: "
+            f"line {number} is {line[:40]!r}, which is unlike the samples below it: "
             "remove the lines that are a header or a label"
         )
     timing = find_timing(table, axes)
@@ -117,38 +100,45 @@ def _is_whole_alone(series: Doubles) -> bool:
     return bool(is_whole[0] and is_whole.mean() < 0.5)
 
 
-def _one_row(table: Table, line: str, wanted: Wanted) -> Signal:
-    first = table.layout.example[0]
-    led_by_name = first and not (NUMBER.fullmatch(first) or MISSING.fullmatch(first) or _MISTYPED.search(first))
-    if led_by_name or (table.layout.names and not table.name(0)):  # a row's name, or the index that pandas writes
-        line = line.split(table.layout.delimiter, 1)[-1]
-    row = Row(line, table.layout)
-    if len(row.values) > 1 and np.isinf(row.values[-1, 0]):
-        last = row.text[-40:].rpartition("\n")[2]
-        if not re.search(r"^\W*(?:\d|inf)", last, re.I):
-            raise BadInputError(f"the row ends in {last!r}, which looks like its label: send only the samples")
-    values = row.finite_numbers([0], slice(unpadded_length(row.values.T)))
-    _refuse_labels(table, row.values.T, wanted)
-    timing = find_timing(table, [])
-    return Signal(values, timing.rate, rate_doubt=timing.doubt)
-
-
 def _channels_in_rows(table: Table, wanted: Wanted) -> Signal:
-    columns = table.numeric[1:] if table.layout.names and not table.name(0) else table.numeric
-    padded = table.numbers(columns).T
-    first = 1 if len(padded) > 1 and rises_evenly(padded[0]) else 0  # the channels follow a row of times
-    if wanted.column is None and wanted.count is not None and len(padded) - first > wanted.count:
+    rows, timing = table.rows(), find_timing(table, [])
+    are_several = len(rows) > 1
+    first = _first_sample_of_rows(table, are_several)
+    top = rows[0].values[first : unpadded_length(rows[0].values[np.newaxis])]
+    if are_several and rises_evenly(top):  # the channels follow a row of times
+        rows, timing = rows[1:], timing if timing.rate else timing_of(top)
+    if wanted.column is None and wanted.count is not None and len(rows) > wanted.count:
         raise BadInputError(
-            f"the table has {len(padded)} rows of {len(columns)} values, which looks like several series: {_SEND_ONE}. "
+            f"the table has {len(rows)} rows of {len(top)} values, which looks like several series: {_SEND_ONE}. "
             f"If they are channels, choose {wanted.count} with `column`"
         )
-    _refuse_labels(table, padded[first:], wanted)
-    values = table.finite_numbers(columns[: unpadded_length(padded)]).T
-    names = tuple(table.texts(0)[first:]) if table.numeric[0] else ()
-    timing = find_timing(table, [])
-    if first and not timing.rate:
-        timing = timing_of(values[0])
-    return select_channels(Signal(values[first:], timing.rate, names, timing.doubt), wanted)
+    channels = [_samples_of(row, first) for row in rows]
+    if len(lengths := {len(channel) for channel in channels}) > 1:
+        raise BadInputError(f"the rows have from {min(lengths)} to {max(lengths)} values: {_SEND_ONE}")
+    reserve(len(channels) * channels[0].nbytes)
+    _refuse_labels(table, values := np.stack(channels), wanted)
+    names = tuple(row.cell(0) for row in rows) if are_several and table.layout.numeric[0] else ()
+    return select_channels(Signal(values, timing.rate, names, timing.doubt), wanted)
+
+
+def _first_sample_of_rows(table: Table, are_several: bool) -> int:
+    """It follows any names, and the index that pandas writes."""
+    names = table.layout.numeric[0]
+    if names and not are_several:  # no other row tells a name from a slip, so one is the most it may have
+        names = 0 if _MEANT_AS_SAMPLE.search(table.layout.example[0][-40:]) else 1
+    return max(names, 1) if table.layout.names and not table.name(0) else names
+
+
+def _samples_of(row: Row, first: int) -> Doubles:
+    samples = row.values[first : unpadded_length(row.values[np.newaxis])]
+    if not len(samples):
+        raise row.bad_cell(first)
+    if (finite := np.isfinite(samples)).all():
+        return samples
+    fault = int(finite.argmin())
+    if 0 < fault == len(samples) - 1 and not re.match(r"\W*(?:\d|inf)", last := row.cell(first + fault), re.I):
+        raise BadInputError(f"the row ends in {last[:40]!r}, which looks like its label: send only the samples")
+    raise row.bad_cell(first + fault)
 
 
 @np.errstate(all="ignore")
@@ -168,4 +158,4 @@ def _begins_with_label(series: Doubles, has_one_too_many: bool) -> bool:
     if len(series) <= 2 * _HEADER_LINES or not _is_whole_alone(series):
         return False
     steps = abs(np.diff(series[:_SAMPLES_COMPARED]))
-    return has_one_too_many or bool(steps[0] > 3 * np.fmax.reduce(steps[1:]))
+    return has_one_too_many or bool(steps[0] > 3 * steps[1:].max())

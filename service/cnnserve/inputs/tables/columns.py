@@ -1,4 +1,4 @@
-"""What a table's columns hold: time, labels or channels, and at what rate."""
+"""Guesses what a table's columns hold: time, labels or channels, and at what rate."""
 
 import re
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ _COUNT_NAME = re.compile(r"#|index|idx|id|row|unnamed: 0|no\.|nr\.?|sample[ _]?(
 _SHORT_TIME_NAME = re.compile(r"(?:t|s|secs?|ms)(?![a-z]|[ _.-]?\d)", re.I)
 _SHORT_COUNT_NAME = re.compile(r"|i|n|no|sample", re.I)
 _SECONDS_IN = {
-    r"ms|msec|millis|milliseconds?": 1e-3,
-    r"[uµμ\ufffd]s|usec|micros|microseconds?": 1e-6,
-    r"ns|nanos|nanoseconds?": 1e-9,
-    r"min|minutes?": 60.0,
-    r"s|secs?|seconds?": 1.0,
+    "ms msec millis millisecond milliseconds": 1e-3,
+    "us µs μs \ufffds usec micros microsecond microseconds": 1e-6,
+    "ns nanos nanosecond nanoseconds": 1e-9,
+    "min minute minutes": 60.0,
+    "s sec secs second seconds": 1.0,
 }
 _RATE_WORDS = r"sampl\w{0,4}[ _]?(?:rate|freq(?:uency)?)|\bfs\b"
 _STATED_RATE = re.compile(
@@ -33,7 +33,9 @@ _HINT_OF_RATE = re.compile(
     r"|\bfreq(?:uency)?\b|delta[ _]?[xt]\b|time[ _]?step|\b(?:time|h|x)[ _]?resolution",
     re.I,
 )
-_RATE_NAME = re.compile(rf"{_RATE_WORDS}|dt", re.I)
+_RATE_NAME = re.compile(rf"{_RATE_WORDS}|\bdt\b", re.I)
+_PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "m": 1e-3}
+_QUANTITY = re.compile(r"\d ?[^\W\d]+")  # the unit of "5 ms" is its own, and no column's
 _LEAST_ROWS, _MOST_SEARCHED, _SEARCHED_BESIDE = 8, 2**14, 2**10
 _BYTES_PER_TIME = 56  # while a column of times is examined
 
@@ -46,10 +48,7 @@ class Timing(NamedTuple):
 def axis_columns(table: Table, columns: Sequence[int], rows: slice = slice(None)) -> list[int]:
     """Those among `columns` that hold time or a count."""
     require_time_for(4 * len(columns))
-    head = table.values[rows][:_LEAST_ROWS]
-    falls = (head[1:] < head[:-1]).any(axis=0)  # which rules out most channels at little cost
-    falling = {table.numeric[place] for place in np.flatnonzero(falls)}
-    return [column for column in columns if _is_axis(table, column, rows, column not in falling)]
+    return [column for column in columns if _is_axis(table, column, rows)]
 
 
 def is_time_name(name: str) -> bool:
@@ -60,13 +59,13 @@ def is_axis_name(name: str) -> bool:
     return bool(_TIME_NAME.match(name) or _COUNT_NAME.fullmatch(name))
 
 
-def _is_axis(table: Table, column: int, rows: slice, begins_rising: bool) -> bool:
+def _is_axis(table: Table, column: int, rows: slice) -> bool:
     name = table.name(column)
     if column in table.layout.clocks or is_axis_name(name):
         return True
-    if not begins_rising:
+    values = table.column(column, rows)
+    if (head := values[:_LEAST_ROWS].tolist()) != sorted(head):  # which rules out most channels at little cost
         return False
-    values = table.values[rows, table.numeric.index(column)]
     if _SHORT_TIME_NAME.match(name) or (table.layout.names and _SHORT_COUNT_NAME.fullmatch(name)):
         rises, falls = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
         return bool(rises > len(values) // 10 and falls <= rises // 50)  # a counter may start again now and then
@@ -98,10 +97,8 @@ def _is_even(times: Doubles) -> bool:
 
 def find_timing(table: Table, axes: list[int], rows: slice = slice(None)) -> Timing:
     """From the best of the time columns and from the lines above the table, which must agree."""
-    if not axes:
-        return _stated_timing(table)
     by_unit_known = sorted(axes, key=lambda column: (_unit(table, column) is None, column in table.layout.clocks))
-    timings = [_timing_of_column(table, column, rows) for column in by_unit_known[:4]]
+    timings = (_timing_of_column(table, column, rows) for column in by_unit_known[:4])
     shown = next((each for each in timings if each != Timing()), Timing())
     stated = _stated_timing(table)
     if shown.rate and stated.rate and abs(shown.rate / stated.rate - 1) > 0.05:
@@ -110,15 +107,14 @@ def find_timing(table: Table, axes: list[int], rows: slice = slice(None)) -> Tim
 
 
 def _timing_of_column(table: Table, column: int, rows: slice) -> Timing:
-    times = table.values[rows, table.numeric.index(column)]
-    name = table.name(column)
-    if table.layout.names and (_COUNT_NAME.fullmatch(name) or _SHORT_COUNT_NAME.fullmatch(name)):
-        is_count = bool((times == times.round()).all())  # pandas writes times, too, as an index with no name
-        if is_count:
-            return Timing()
-    if column in table.layout.clocks:
-        times = np.unwrap(times, period=86_400)
-    return timing_of(times, _unit(table, column), name)
+    times, name, unit = table.column(column, rows), table.name(column), _unit(table, column)
+    is_named_as_count = table.layout.names and (_COUNT_NAME.fullmatch(name) or _SHORT_COUNT_NAME.fullmatch(name))
+    if is_named_as_count and (times == times.round()).all():  # pandas writes times, too, as an index with no name
+        return Timing()
+    timing = timing_of(np.unwrap(times, period=86_400) if column in table.layout.clocks else times, unit, name)
+    if timing.rate and unit is None and unit_named_in(_QUANTITY.sub("", _titles(table))) not in (None, 1):
+        return Timing(doubt="the times may be in a unit that a title names (name their column like `time (ms)`)")
+    return timing
 
 
 def timing_of(times: Doubles, unit: float | None = None, name: str = "") -> Timing:
@@ -145,32 +141,40 @@ def _unit(table: Table, column: int) -> float | None:
 
 def unit_named_in(heading: str) -> float | None:
     """In seconds."""
-    heading = heading[:200]
-    words = re.findall(r"[a-zµμ\ufffd/]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<!\bm)/", " ", heading).lower())
-    return next((size for rule, size in _SECONDS_IN.items() if any(re.fullmatch(rule, word) for word in words)), None)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<!\bm)/", " ", heading[:_MOST_SEARCHED])
+    words = set(re.findall(r"[a-zµμ\ufffd/]+", spaced.lower()))
+    return next((size for spellings, size in _SECONDS_IN.items() if words & {*spellings.split()}), None)
 
 
 def _stated_timing(table: Table) -> Timing:
     """Only a plain statement is read. Any other word of a rate, a step or times is a reason to ask."""
+    titles = _titles(table)
+    if stated := _STATED_RATE.search(titles):
+        rate = float(stated[2]) * _PREFIXES.get(stated[1] or stated[3] or "", 0)
+        if 0 < rate < np.inf:
+            return Timing(rate)
+    if hint := _HINT_OF_RATE.search(titles):
+        line = titles.count("\n", 0, hint.start()) + 1
+        return Timing(doubt=f"line {line} tells of a rate or a step ({hint[0]!r}) in a form that is not read")
+    for column, name in enumerate(table.layout.names[:256]):
+        if _TIME_NAME.match(name) and column not in (*table.layout.numeric, *table.layout.clocks):
+            return Timing(doubt=f"the times in column {name[:40]!r} are in a form that is not read")
+    return Timing()
+
+
+def _titles(table: Table) -> str:
+    """The text above or beside the data, less the channels' headings: they may be "flow rate" or "RR (ms)"."""
     layout = table.layout
     has_room_beside = "" in layout.example[: layout.numeric[-1]]  # for settings, in the first rows
     above = table.text[: min(layout.start + (_SEARCHED_BESIDE if has_room_beside else 0), _MOST_SEARCHED)]
     if not above:
-        return Timing()
+        return ""
     require_time_for(len(above) // 4)
-    if stated := _STATED_RATE.search(above):
-        prefix = stated[1] or stated[3] or ""
-        rate = float(stated[2]) * {"k": 1e3, "K": 1e3, "M": 1e6, "m": 1e-3, "": 1}.get(prefix, 0)
-        if 0 < rate < np.inf:
-            return Timing(rate)
-    # A channel may be called "flow rate", but with a number in it, the name of a lone column is a title.
-    names = [table.name(column) for column in layout.numeric[:256]]
-    channel_names = [name for name in names if len(names) > 1 or not re.search(r"\d", name)]
-    for hint in _HINT_OF_RATE.finditer(above):
-        if _RATE_NAME.fullmatch(hint[0]) or not any(hint[0] in name for name in channel_names):
-            line = above.count("\n", 0, hint.start()) + 1
-            return Timing(doubt=f"line {line} tells of a rate or a step ({hint[0]!r}) in a form that is not read")
-    for column, name in enumerate(layout.names[:256]):
-        if _TIME_NAME.match(name) and column not in (*layout.numeric, *layout.clocks):
-            return Timing(doubt=f"the times in column {name[:40]!r} are in a form that is not read")
-    return Timing()
+    headings = {row[each] for row in (layout.names, layout.units) for each in layout.numeric[:256] if each < len(row)}
+    if len(layout.numeric) == 1:  # then a name with a number in it is a title
+        headings = {heading for heading in headings if not re.search(r"\d", heading)}
+
+    def without_headings(line: str) -> str:
+        return (layout.delimiter or " ").join(cell for cell in layout.cells(line.lstrip("#% ")) if cell not in headings)
+
+    return "\n".join(line if _RATE_NAME.search(line) else without_headings(line) for line in above.split("\n"))
