@@ -35,6 +35,16 @@ groups:
         annotations:
           summary: "{{ $labels.model }} is less sure than it was on validation data"
 
+      # A detector marks a few in a hundred of ordinary inputs.
+      - alert: CnnserveUnfamiliarInput
+        expr: |
+          sum by (model, version) (increase(cnnserve_unfamiliar_predictions_total[30m]))
+            / (sum by (model, version) (increase(cnnserve_confidence_count[30m])) >= 200) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 20% of what {{ $labels.model }} is sent is unlike its training data: check the sensor or the caller"
+
       - alert: CnnserveDown
         expr: up{job=~".*cnnserve.*"} == 0
         for: 2m

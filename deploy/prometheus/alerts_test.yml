@@ -33,6 +33,10 @@ tests:
       - {series: 'cnnserve_confidence_sum{model="good",version="1"}', values: 0+92x60}
       - {series: 'cnnserve_confidence_count{model="bad",version="1"}', values: 0+100x60}
       - {series: 'cnnserve_confidence_sum{model="bad",version="1"}', values: 0+70x60}
+      - {series: 'cnnserve_unfamiliar_predictions_total{model="good",version="1"}', values: 0+5x60}
+      - {series: 'cnnserve_unfamiliar_predictions_total{model="bad",version="1"}', values: 0+30x60}
+      - {series: 'cnnserve_unfamiliar_predictions_total{model="quiet",version="1"}', values: 0+1x60}
+      - {series: 'cnnserve_confidence_count{model="quiet",version="1"}', values: 0+1x60}
       - {series: 'cnnserve_shadow_predictions_total{model="good",version="2",outcome="agreed"}', values: 0+99x60}
       - {series: 'cnnserve_shadow_predictions_total{model="good",version="2",outcome="disagreed"}', values: 0+1x60}
       - {series: 'cnnserve_shadow_predictions_total{model="bad",version="2",outcome="agreed"}', values: 0+80x60}
@@ -44,6 +48,7 @@ tests:
           - {labels: '{alertname="CnnserveDown",instance="bad"}', value: 1}
           - {labels: '{alertname="CnnserveClassDrift",model="bad"}', value: 1}
           - {labels: '{alertname="CnnserveConfidenceDrift",model="bad"}', value: 1}
+          - {labels: '{alertname="CnnserveUnfamiliarInput",model="bad"}', value: 1}
           - {labels: '{alertname="CnnserveErrors",model="bad"}', value: 1}
           - {labels: '{alertname="CnnserveOverloaded",model="bad"}', value: 1}
           - {labels: '{alertname="CnnserveSlow",model="bad"}', value: 1}

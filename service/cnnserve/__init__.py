@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from cnnserve.errors import CnnserveError
 
 if TYPE_CHECKING:
-    from cnnserve.answers.result import Prediction, Result, Window
+    from cnnserve.answers.result import Prediction, Result, Segment, Window
     from cnnserve.classifier import Classifier, load
     from cnnserve.explain.explanation import Explanation
     from cnnserve.http.app import create_app
@@ -26,13 +26,24 @@ else:
         return __all__
 
 
-__all__ = ["Classifier", "CnnserveError", "Explanation", "Prediction", "Result", "Window", "create_app", "load"]
+__all__ = [
+    "Classifier",
+    "CnnserveError",
+    "Explanation",
+    "Prediction",
+    "Result",
+    "Segment",
+    "Window",
+    "create_app",
+    "load",
+]
 
 _HOMES = {
     "Classifier": "cnnserve.classifier",
     "Explanation": "cnnserve.explain.explanation",
     "Prediction": "cnnserve.answers.result",
     "Result": "cnnserve.answers.result",
+    "Segment": "cnnserve.answers.result",
     "Window": "cnnserve.answers.result",
     "create_app": "cnnserve.http.app",
     "load": "cnnserve.classifier",

@@ -194,6 +194,8 @@ class Card(Strict):
     precision: Literal["float32", "int8"]
     calibration: Calibration
     detector: Detector | None = None
+    background: str | None = None  # the label of a long signal in which nothing happens
+    stray_share: Annotated[float, Field(gt=0, lt=1)] | None = None  # of validation windows: those labelled wrongly
     quality: Quality | None
     baseline: Baseline | None
     provenance: Provenance
@@ -208,7 +210,14 @@ class Card(Strict):
         rows = [*self.reference.logits, *([self.baseline.class_shares] if self.baseline else [])]
         if any(len(row) != len(self.labels) for row in rows):
             raise ValueError("reference logits and baseline shares need one value for each label")
+        if self.background is not None and (self.background not in self.labels or self.input.kind != "signal"):
+            raise ValueError("background must be one of the labels of a signal model")
         return self
+
+    @property
+    def has_segments(self) -> bool:
+        """In format 1, a long signal's answer is only its windows and their mean."""
+        return self.format_version > 1
 
 
 def parse_card(text: str) -> Card:

@@ -1,6 +1,6 @@
 """One input's part of a batch's scores, in each form that an interface gives it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,15 @@ import orjson
 from numpy.typing import NDArray
 
 from cnnserve.answers.result import WINDOWS_IN_STEP, Fields, Result, listed_json
-from cnnserve.answers.scores import DIGITS, Doubles, Ranking, Scores
+from cnnserve.answers.scores import DIGITS, Doubles, Ranking, Scores, Verdicts
+from cnnserve.answers.segments import Segments
 from cnnserve.errors import BadInputError, about
 from cnnserve.inputs.prepared import Prepared, Spans
 
 OVERFLOW = "the input's values are so large that the model overflows: check their unit"
 _MOST_SCORES_RANKED_TOGETHER = 2**17
 _MOST_QUICK_ENTRIES = 400
+_SEGMENTS_AS_ENTRIES = 100  # finding even a few takes as long as writing this many
 
 
 class Answer:
@@ -31,42 +33,46 @@ class Answer:
         self.scores, self.row = scores, first_row
 
     def result(self) -> Result:
-        fields = self._overall()
-        if spans := self.prepared.spans:
-            fields["windows"] = [window for step in self._windows_in_steps(spans) for window in step]
-        return Result(fields)
+        return Result(self._fields(_as_objects))
 
     def to_json(self) -> orjson.Fragment:
         """The result as text, without all its windows ever being Python objects at once."""
-        fields = self._overall()
-        if spans := self.prepared.spans:
-            fields["windows"] = [listed_json(step) for step in self._windows_in_steps(spans)]
-        return orjson.Fragment(orjson.dumps(fields))
+        return orjson.Fragment(orjson.dumps(self._fields(_as_text)))
 
     def probabilities(self) -> Doubles:
         """Of every class, in the card's order."""
-        verdicts = self.scores.by_input([0]) if self.prepared.spans else self.scores.by_row()
+        verdicts = self._overall(spans) if (spans := self.prepared.spans) else self.scores.by_row()
         return np.asarray(verdicts.probabilities[self.row])
 
     def label(self) -> str:
         return self.scores.card.labels[self.probabilities().argmax()]
 
     def logits(self) -> NDArray[Any]:
-        """For a long signal, logits that give its mean probabilities."""
+        """For a long signal, logits that give its probabilities."""
         if not self.prepared.spans:
             return np.asarray(self.scores.logits[self.row])
         logarithms = np.log(self.probabilities().clip(min=1e-30))
         return np.asarray(logarithms * self.scores.card.calibration.temperature, np.float32)
 
-    def _overall(self) -> Fields:
-        prepared = self.prepared
-        if prepared.spans:
-            fields = self._summary(self.scores.by_input([0]).ranked(prepared.top_k))
-        else:
-            fields = self._summary(self.scores.ranked(prepared.top_k))
+    def _fields(self, listed: Callable[[Iterator[list[Fields]]], list[Any]]) -> Fields:
+        prepared, scores, spans = self.prepared, self.scores, self.prepared.spans
+        fields = self._summary((self._overall(spans) if spans else scores).ranked(prepared.top_k))
         if prepared.sample_rate:
             fields["sample_rate"] = prepared.sample_rate
+        if spans and scores.card.has_segments:
+            segments = Segments(scores.card.labels, spans, scores.by_row(), scores.course(slice(None), spans.hop))
+            if segments.beat_counts:
+                fields["beat_counts"] = segments.beat_counts
+            fields["segments"] = listed(segments.in_steps())
+        if spans:
+            fields["windows"] = listed(self._windows_in_steps(spans))
         return fields
+
+    def _overall(self, spans: Spans) -> Verdicts:
+        verdicts = self.scores.by_input([0], spans.hop)
+        if spans.gaps and self.scores.card.has_segments:
+            verdicts.uncertain[0] = True
+        return verdicts
 
     def _summary(self, ranking: Ranking) -> Fields:
         labels, probabilities = self.scores.card.labels, ranking.probabilities[self.row]
@@ -99,9 +105,19 @@ class Answer:
         return windows
 
 
+def _as_objects(steps: Iterator[list[Fields]]) -> list[Fields]:
+    return [entry for step in steps for entry in step]
+
+
+def _as_text(steps: Iterator[list[Fields]]) -> list[orjson.Fragment]:
+    return [listed_json(step) for step in steps]
+
+
 def are_few(answers: list[Answer]) -> bool:
     """Whether they can be written out within about a millisecond."""
     entries = 0
     for answer in answers:
         entries += len(answer.prepared.rows) + answer.prepared.top_k
+        if answer.prepared.spans:
+            entries += _SEGMENTS_AS_ENTRIES
     return entries <= _MOST_QUICK_ENTRIES

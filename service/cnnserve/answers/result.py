@@ -32,6 +32,20 @@ class Window(Prediction):
     unfamiliar: bool | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A run of one label in a long signal. Places count the caller's own samples."""
+
+    start: int
+    end: int  # one past its last sample
+    label: str  # for an ECG, also "pause" or "unreadable", which have no probability
+    probability: float | None
+    stands_out: bool  # from the rest of the signal, by more than stray windows would
+    start_seconds: float | None = None
+    end_seconds: float | None = None
+    unfamiliar: bool | None = None
+
+
 class Result:
     """A typed view of the very fields that the server sends."""
 
@@ -76,6 +90,16 @@ class Result:
     def windows(self) -> list[Window]:
         """Of a signal longer than the model's window. Otherwise empty."""
         return [Window(**each) for each in self.fields.get("windows", ())]
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The same signal as runs of one label. Empty for a card of format 1."""
+        return [Segment(**each) for each in self.fields.get("segments", ())]
+
+    @property
+    def beat_counts(self) -> dict[str, int]:
+        """An ECG's beats by label. Otherwise empty, as for a card of format 1."""
+        return dict(self.fields.get("beat_counts", {}))
 
     def to_dict(self) -> Fields:
         """A copy, equal to the result that HTTP gives."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnserve.answers.recordings import Course, course_of
 from cnnserve.answers.unfamiliarity import unfamiliar_inputs, unfamiliar_rows
 from cnnserve.card import Card, Floats
 
@@ -97,8 +98,11 @@ class Scores:
             self._by_row = self._verdicts(probabilities, np.maximum.reduce(probabilities, 1), self.blank, unfamiliar)
         return self._by_row
 
-    def by_input(self, first_rows: Sequence[int] | NDArray[np.int64]) -> Verdicts:
-        """Where each input has the rows from its first to the next input's. Its probabilities are their mean."""
+    def by_input(self, first_rows: Sequence[int] | NDArray[np.int64], hop: int | None = None) -> Verdicts:
+        """Where each input has the rows from its first to the next input's, `hop` apart if not as the card says.
+
+        Its probabilities are the mean of its rows', or of those that stand out most from the card's background.
+        """
         by_row = self.by_row().probabilities
         counts = np.diff(first_rows, append=len(self))
         probabilities = np.add.reduceat(by_row, first_rows) / counts[:, np.newaxis]
@@ -110,13 +114,34 @@ class Scores:
         unfamiliar = None
         if self.card.detector and self.distances is not None:
             unfamiliar = unfamiliar_inputs(self.card.detector, self.distances, np.asarray(first_rows))
-        return self._verdicts(probabilities, confidence, blank, unfamiliar)
+        verdicts = self._verdicts(probabilities, confidence, blank, unfamiliar)
+        if self.card.has_segments:
+            for index in np.flatnonzero(counts > 1).tolist():
+                rows = slice(first_rows[index], first_rows[index] + counts[index])
+                self._heed_course(rows, hop, verdicts[index : index + 1])
+        return verdicts
+
+    def course(self, rows: slice, hop: int | None) -> Course:
+        """Of the long signal that has these rows."""
+        own = self.by_row()[rows]
+        return course_of(self.card, own.probabilities, own.unfamiliar, hop)
 
     def ranked(self, top_k: int) -> Ranking:
         """Of each row."""
         if top_k not in self._rankings:
             self._rankings[top_k] = self.by_row().ranked(top_k)
         return self._rankings[top_k]
+
+    def _heed_course(self, rows: slice, hop: int | None, verdict: Verdicts) -> None:
+        """Amends, in place, the verdict of the long signal that has these rows."""
+        own, course = self.by_row()[rows], self.course(rows, hop)
+        if course.deciding is not None:
+            verdict.probabilities[0] = own.probabilities.mean(axis=0, where=course.deciding[:, np.newaxis])
+            verdict.uncertain[0] = verdict.probabilities.max() < self.card.calibration.uncertain_below
+            if verdict.unfamiliar is not None and own.unfamiliar is not None:
+                verdict.unfamiliar |= own.unfamiliar[course.deciding].mean() > 0.5
+                verdict.uncertain |= verdict.unfamiliar
+        verdict.uncertain |= course.is_mixed
 
     def _verdicts(
         self, probabilities: Doubles, confidence: Doubles, blank: Marks | None, unfamiliar: Marks | None

@@ -20,6 +20,9 @@ def _sizes(text: str) -> list[float]:
 
 
 _OVERWRITE = Option(["--overwrite"], is_flag=True, help="replace --out even if it is not a model for the same task")
+_BACKGROUND = Option(
+    ["--background"], metavar="LABEL", help="the class of a long signal in which nothing happens, such as normal"
+)
 _DATA_OPTIONS = [
     Option(["--label-column"], help="a table's column of labels (default: found by its name or place)"),
     Option(["--group-column"], help="a table's column that names the recording or person of each row"),
@@ -41,6 +44,7 @@ TRAINING_COMMANDS = [
         ),
         Option(["--out"], type=PATH, help="the ONNX file to write (default: RECIPE.onnx)"),
         _OVERWRITE,
+        _BACKGROUND,
         Option(["--epochs"], type=COUNT),
         Option(["--seed"], type=INDEX, default=0),
         Option(["--pretrained"], metavar="timm/NAME", help="fine-tune this backbone"),
@@ -69,6 +73,7 @@ TRAINING_COMMANDS = [
         Option(["--out"], type=PATH, required=True),
         _OVERWRITE,
         Option(["--labels"], type=PATH, help="a text file with one label a line, or a JSON list or mapping"),
+        _BACKGROUND,
         Option(["--calibrate"], type=PATH, metavar="DIR", help="typical inputs, from which to make an int8 file"),
         Option(
             ["--mean"],

@@ -35,9 +35,10 @@ class Explanation(Result):
     def to_json(self) -> orjson.Fragment:
         """The same as text, written in steps so that the interpreter lock is never held for long."""
         fields = self.fields | self._reasons()
-        if windows := fields.get("windows"):
-            steps = (windows[start : start + WINDOWS_IN_STEP] for start in range(0, len(windows), WINDOWS_IN_STEP))
-            fields["windows"] = [listed_json(step) for step in steps]
+        for name in fields.keys() & {"segments", "windows"}:
+            entries = fields[name]
+            steps = (entries[start : start + WINDOWS_IN_STEP] for start in range(0, len(entries), WINDOWS_IN_STEP))
+            fields[name] = [listed_json(step) for step in steps]
         return orjson.Fragment(orjson.dumps(fields))
 
     def _reasons(self) -> Fields:

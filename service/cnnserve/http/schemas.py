@@ -27,11 +27,24 @@ class Window(Prediction):
     unfamiliar: bool | None = Field(None, description=_UNFAMILIAR)
 
 
+class Segment(BaseModel):
+    start: int = Field(description="Its first sample, counted in the caller's own samples.")
+    end: int = Field(description="One past its last sample, which is where the next segment starts.")
+    start_seconds: float | None = Field(None, description="Where the signal's rate is known.")
+    end_seconds: float | None = None
+    label: str = Field(description="One of the card's labels or, in an ECG, `pause` or `unreadable`.")
+    probability: float | None = Field(description="The mean over its windows. Null for `pause` and `unreadable`.")
+    stands_out: bool = Field(description="It differs from the rest of the signal by more than stray windows would.")
+    unfamiliar: bool | None = Field(None, description=_UNFAMILIAR)
+
+
 class Result(Prediction):
-    uncertain: bool = Field(description="Do not act on this label unseen: it is unsure, or unfamiliar.")
+    uncertain: bool = Field(description="Do not act on this label unseen: unsure, unfamiliar, or not all one class.")
     unfamiliar: bool | None = Field(None, description=_UNFAMILIAR)
     top: list[Prediction]
     sample_rate: float | None = Field(None, description="The rate that the signal was taken to have.")
+    beat_counts: dict[str, int] | None = Field(None, description="An ECG's beats by label. Not for a card of format 1.")
+    segments: list[Segment] | None = Field(None, description="`windows` as runs of one label. Not for format 1.")
     windows: list[Window] | None = Field(None, description="For a signal longer than the model's window.")
 
 

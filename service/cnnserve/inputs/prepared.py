@@ -30,6 +30,17 @@ class LazyRows:
 
 
 @dataclass(frozen=True, slots=True)
+class Gaps:
+    """An ECG's stretches without a true beat, in the caller's own samples."""
+
+    next_beats: Positions  # the row that follows each
+    starts: Positions
+    ends: Positions
+    unreadable: NDArray[np.bool_]  # the others are pauses
+    faint_beats: NDArray[np.bool_]  # by row: too small to be beats, and with no true one near
+
+
+@dataclass(frozen=True, slots=True)
 class Spans:
     """Where each row lies, in the caller's own samples."""
 
@@ -37,6 +48,9 @@ class Spans:
     ends: Positions
     samples: int
     peaks: Positions | None = None
+    rate: float | None = None  # of the caller's samples, even where the model has no use for it
+    hop: int | None = None  # between windows, in the model's samples
+    gaps: Gaps | None = None
 
 
 @dataclass(slots=True)

@@ -8,6 +8,7 @@ from cnnserve.inputs.prepared import Prepared
 _PER_SCORE = 20  # logits before and after they are joined, and probabilities in double precision
 _PER_RANKED_SCORE = 16
 _PER_WINDOW = 64  # its place and its verdict
+_PER_SEGMENT = 200  # its arrays, and the text that it has beyond a window's
 _JSON_COPIES = 3
 _EXPLANATION = 12 * 2**20  # its pictures, and the overview of a long signal
 
@@ -18,6 +19,8 @@ class Footprint:
         self._classes, self._batch_rows = len(card.labels), batch_rows
         entry = _JSON_COPIES * (100 + max(len(label.encode()) for label in card.labels))
         self._window = _PER_SCORE * self._classes + _PER_WINDOW + entry
+        if card.has_segments:  # at worst, each window is one
+            self._window += _PER_SEGMENT + entry
         self._verdict = (_PER_SCORE + _PER_RANKED_SCORE) * self._classes + 1000
         self._listed_class = 100 + entry
 

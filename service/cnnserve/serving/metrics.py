@@ -80,6 +80,7 @@ class ModelMeters:
         self._queue_depth = self._numbers(series.QUEUE_DEPTH)
         self._confidence = self._numbers(series.CONFIDENCE)
         self._uncertain = self._numbers(series.UNCERTAIN)
+        self._unfamiliar = self._numbers(series.UNFAMILIAR)
         self._predictions = [self._numbers(series.PREDICTIONS, label) for label in self._labels]
         self._counting_predictions = threading.Lock()  # a long signal's are counted on a thread
 
@@ -121,6 +122,8 @@ class ModelMeters:
                 _observe(self._confidence, series.CONFIDENCE.bounds, ranking.probabilities[row][0])
                 if ranking.uncertain[row]:
                     self._uncertain[0] += 1
+                    if ranking.unfamiliar and ranking.unfamiliar[row]:
+                        self._unfamiliar[0] += 1
 
     def count_shadowed(self, outcome: str, predictions: int) -> None:
         self._numbers(series.SHADOWED, outcome)[0] += predictions

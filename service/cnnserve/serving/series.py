@@ -44,6 +44,7 @@ BATCH_SIZE = Series(
 QUEUE_DEPTH = Series("queue_depth", "summed gauge", "Jobs waiting for the network.", _VERSION)
 PREDICTIONS = Series("predictions", "counter", "Images, windows and beats classified, by label.", (*_VERSION, "label"))
 UNCERTAIN = Series("uncertain_predictions", "counter", "Predictions that were uncertain.", _VERSION)
+UNFAMILIAR = Series("unfamiliar_predictions", "counter", "Predictions on input unlike the training data.", _VERSION)
 CONFIDENCE = Series("confidence", "histogram", "Probability of the top class.", _VERSION, (0.25, 0.5, 0.75, 0.9, 0.99))
 BASELINE_SHARE = Series(
     "baseline_class_share", "highest gauge", "A label's share on validation data.", (*_VERSION, "label")

@@ -18,6 +18,7 @@ from cnnserve_training.data.dataset import Part
 from cnnserve_training.data.examples import make_examples
 from cnnserve_training.data.in_memory import read_inputs
 from cnnserve_training.data.split import Split
+from cnnserve_training.exporting.background import choose_background
 from cnnserve_training.exporting.model_file import Model, as_served
 from cnnserve_training.exporting.publish import finish, write_models
 from cnnserve_training.importing.labels import Labels, read_labels
@@ -36,6 +37,7 @@ def export(
     out: str | os.PathLike[str],
     *,
     labels: Labels | None = None,
+    background: str | None = None,
     calibrate: Any = None,
     overwrite: bool = False,
     verbose: bool = False,
@@ -57,6 +59,7 @@ def export(
         replaced = replaced_by(path, overwrite)
 
         graph, card = imported(model, None if labels is None else read_labels(labels), stated)
+        card = card.model_copy(update={"background": choose_background(background, card.labels, card.input)})
         replaced.require_labels(card.labels)
         replaced.require_input(card.input)
         classifier = as_served(graph, card)  # what a server would refuse is never written

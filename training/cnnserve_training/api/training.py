@@ -25,6 +25,7 @@ from cnnserve_training.auto.signals import survey_signals
 from cnnserve_training.data.dataset import DataOptions, Dataset, Kind
 from cnnserve_training.data.given import IN_MEMORY, Data, open_data, with_classes, with_part
 from cnnserve_training.data.split import split_examples
+from cnnserve_training.exporting.background import choose_background
 from cnnserve_training.exporting.graph import to_onnx
 from cnnserve_training.exporting.model_file import as_served, first_card
 from cnnserve_training.exporting.publish import publish
@@ -64,6 +65,7 @@ def train(
     validation: Data | None = None,
     test: Data | None = None,
     labels: Labels | None = None,
+    background: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     epochs: int | None = None,
@@ -78,6 +80,7 @@ def train(
     `recipe` is "auto", a built-in name, a TOML file, or a torch module, which gets the trained weights at the end.
     `data`, `validation` and `test` are each a path or a pair (x, y). Inputs with the same value in `groups` stay on one
     side of the validation split. `labels` gives the classes' order, and their names where y holds numbers.
+    `background` is the class of a long signal in which nothing happens.
     Without `overwrite`, only a model with the same labels and input is replaced.
     """
     with api_call(verbose) as notes, borrowed_torch(with_gpus=True):
@@ -110,6 +113,7 @@ def train(
         else:
             chosen = written or choose_recipe(dataset, reading, run.pretrained, run.epochs)
             plan = _plan_of(chosen.with_epochs(run.epochs), Path(recipe), dataset, is_written=written is not None)
+        background = choose_background(background, dataset.class_names(), plan.recipe.input, by_name=recipe == "auto")
         sizes_may_vary = recipe == "auto" and replaced.cards and _differs_in_size(dataset, reading)
         learned = learn_input(plan.recipe.input, dataset, reading)
         replaced.require_input(learned.for_reading, resized_from=dataset.name if sizes_may_vary else None)
@@ -128,7 +132,7 @@ def train(
         graph = to_onnx(fitted.network, spec.shape, kind_of(spec).normalize(split.validation.rows[:8]))
         card = _card_of(graph, plan, dataset, run.seed)
         spec = learned.for_card(lambda: as_served(graph, card), split)
-        published = publish(graph, card.model_copy(update={"input": spec}), split, path)
+        published = publish(graph, card.model_copy(update={"input": spec, "background": background}), split, path)
         replaced.note_lost_int8(published.int8_path)
         checkpoint.path.unlink()
         role, measurements = published.split, published.measurements

@@ -10,6 +10,7 @@ from cnnserve.card import Card
 from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
 from cnnserve_training.data.split import Split
+from cnnserve_training.exporting.background import stray_share
 from cnnserve_training.exporting.calibration import baseline_of, calibrate
 from cnnserve_training.exporting.model_file import Model, as_served, with_card
 from cnnserve_training.exporting.quantise import try_int8
@@ -29,6 +30,7 @@ def publish(graph: onnx.ModelProto, card: Card, examples: Split, out: Path) -> P
     scores = as_served(graph, card).run(examples.validation.rows)
     calibration = calibrate(scores, examples.validation.targets)
     card = card.model_copy(update={"calibration": calibration, "baseline": baseline_of(scores, calibration)})
+    card = card.model_copy(update={"stray_share": stray_share(scores, examples.validation.targets)})
     models = finish(graph, card, examples, labelled=True)
 
     split: Literal["test", "validation"] = "test" if examples.test else "validation"

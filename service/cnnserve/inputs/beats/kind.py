@@ -10,6 +10,7 @@ from cnnserve.card import BeatInput, Floats
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.beats.detection import detect_beats
+from cnnserve.inputs.beats.gaps import find_gaps
 from cnnserve.inputs.beats.rows import beat_rows
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepared import Positions, Prepared, Spans
@@ -57,10 +58,13 @@ def cut_beats(spec: BeatInput, values: Floats, rate: float, limits: Limits, peak
         raise BadInputError(f"only {len(found)} heartbeats were found: check the lead and `sample_rate`")
     require_within(len(found), limits.max_windows, "beats", "max_windows")
     reserve(_BYTES_PER_BEAT * len(found))
+    places = in_callers_samples(found, stretch, samples - 1)
     spans = Spans(
         starts=in_callers_samples(found - spec.before, stretch, samples),
         ends=in_callers_samples(found + spec.after, stretch, samples),
         samples=samples,
-        peaks=in_callers_samples(found, stretch, samples - 1),
+        peaks=places,
+        rate=rate,
+        gaps=find_gaps(values[0], rate, places),
     )
     return Prepared(beat_rows(spec, lead, found.clip(0, len(lead) - 1)), spans, rate, whole=lead[np.newaxis])

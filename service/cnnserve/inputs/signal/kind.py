@@ -32,13 +32,13 @@ class SampledKind(InputKind):
         return Wanted(count=1)
 
     def read(self, source: Source, options: Options, limits: Limits) -> tuple[Floats, float | None]:
-        """The samples by channel, and their rate if the model has a use for it and the caller or the file gives it."""
+        """The samples by channel, and their rate if the caller or the file gives it."""
         wanted = self.wanted if options.column is None else replace(self.wanted, column=options.column)
         signal = load_signal(source, wanted, self.most_values(limits))
         values = finite_floats(signal.values)
-        if not self.spec.sample_rate:
-            return values, None
         if signal.rate_doubt and not options.sample_rate:
+            if not self.spec.sample_rate:  # only the answer's seconds depend on it
+                return values, None
             raise BadInputError(f"{signal.rate_doubt}: mend it, or give `sample_rate`")
         return values, options.sample_rate or signal.rate
 

@@ -18,8 +18,9 @@ _CLOCK_SLACK = 1.02
 
 def cut_windows(spec: SignalInput, values: Floats, rate: float | None, hop: int | None, limits: Limits) -> Prepared:
     samples, stretch = values.shape[1], stretch_between(rate, spec.sample_rate)
+    used_rate = rate if spec.sample_rate else None
     if stretch == 1 and samples == spec.length and values.size <= limits.max_samples:
-        return Prepared(values[np.newaxis], sample_rate=rate)
+        return Prepared(values[np.newaxis], sample_rate=used_rate)
     _require_rate(spec, rate)
     require_length(samples, math.ceil(((spec.min_length or spec.length) - 0.499) / stretch), rate)
     step = spec.hop if hop is None else max(1, round(hop * stretch))
@@ -27,18 +28,20 @@ def cut_windows(spec: SignalInput, values: Floats, rate: float | None, hop: int 
     require_within(math.ceil(last / step) + 1, limits.max_windows, "windows", "hop or max_windows")
     values = resample(values, stretch, limits)
     if last < 0:
-        return Prepared(_padded(spec, values)[np.newaxis], sample_rate=rate)
+        return Prepared(_padded(spec, values)[np.newaxis], sample_rate=used_rate)
     if last == 0:
-        return Prepared(values[np.newaxis], sample_rate=rate)
+        return Prepared(values[np.newaxis], sample_rate=used_rate)
     starts = np.append(np.arange(0, last, step), last)  # the last window ends with the signal, so none of it is unseen
     windows = sliding_window_view(values, spec.length, axis=1).transpose(1, 0, 2)
     spans = Spans(
         in_callers_samples(starts, stretch, samples),
         in_callers_samples(starts + spec.length, stretch, samples),
         samples,
+        rate=rate,
+        hop=step,
     )
     spans.ends[-1] = samples
-    return Prepared(LazyRows(len(starts), lambda rows: windows[starts[rows]]), spans, rate, whole=values)
+    return Prepared(LazyRows(len(starts), lambda rows: windows[starts[rows]]), spans, used_rate, whole=values)
 
 
 def _require_rate(spec: SignalInput, rate: float | None) -> None:
