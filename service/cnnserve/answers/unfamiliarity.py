@@ -22,7 +22,7 @@ def mean_distances(row_limits: list[float], distances: Floats, first_rows: NDArr
 def unfamiliar_inputs(detector: Detector, distances: Floats, first_rows: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Each input has the rows from its first to the next one's.
 
-    Most of them may be unfamiliar. Or each may be only a little odd, as a window of noise is among the pauses of speech,
+    Most of them may be unfamiliar. Or each may be only a little odd, as noise is like the pauses of speech,
     and yet no real recording is so throughout.
     """
     counts = np.diff(first_rows, append=len(distances))

@@ -1,0 +1,101 @@
+"""The Mahalanobis distance of a view from the nearest class, fitted in NumPy and written as nodes.
+
+It keeps only what many examples share: means of five or more, and a third as many directions as there are examples.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cnnserve.answers.scores import Doubles
+from cnnserve.card import Floats
+from cnnserve_training.data.dataset import Integers
+from cnnserve_training.unfamiliarity.nodes import Nodes
+
+_LEAST_IN_CLASS, _MOST_CLASSES = 5, 32
+_MOST_DIRECTIONS = 96
+_SHRINKAGE = 0.02
+_LEAST = 0.5  # added to a squared distance, so that rounding cannot make it negative
+
+
+@dataclass(frozen=True)
+class Distance:
+    mean: Doubles
+    directions: Doubles  # features by directions, in which each class has unit spread
+    centres: Doubles  # classes by directions
+    # What the directions leave out is the whole length less theirs, so the squares of both are weighted.
+    along_weights: Doubles
+    rest_weights: Doubles
+
+    def log_of(self, view: Floats) -> Doubles:
+        centred = view - self.mean
+        along = centred @ self.directions
+        length = along**2 @ self.along_weights + centred**2 @ self.rest_weights
+        from_centres = length[:, np.newaxis] - 2 * along @ self.centres.T + (self.centres**2).sum(axis=1)
+        return np.asarray(np.log(from_centres.min(axis=1) + _LEAST))
+
+
+def add_logs(nodes: Nodes, views: dict[str, Distance]) -> str:
+    """`log_of` for each tensor, as columns. One product serves all, since each node costs a microsecond a batch."""
+    distances = list(views.values())
+    with_rest = {view: each for view, each in views.items() if each.rest_weights.any()}
+    along = nodes.joined([nodes.affine(view, each.directions, -each.mean @ each.directions) for view, each in views.items()])
+    centred = [nodes.add("Sub", view, nodes.floats(each.mean)) for view, each in with_rest.items()]
+    terms = nodes.joined([*(nodes.add("Mul", each, each) for each in (along, *centred)), along])
+
+    most = max(len(each.centres) for each in distances)
+    centres = [np.resize(each.centres, (most, each.centres.shape[1])) for each in distances]  # repeats change nothing
+
+    def to_own_columns(place: int, weights: Doubles) -> Doubles:
+        columns = np.zeros((len(weights), len(distances), most))
+        columns[:, place] = weights.reshape(len(weights), -1)
+        return columns.reshape(len(weights), -1)
+
+    weights = [
+        *(to_own_columns(place, each.along_weights) for place, each in enumerate(distances)),
+        *(to_own_columns(place, each.rest_weights) for place, each in enumerate(distances) if each.rest_weights.any()),
+        *(to_own_columns(place, -2 * each.T) for place, each in enumerate(centres)),
+    ]
+    offsets = np.concatenate([(each**2).sum(axis=1) for each in centres]) + _LEAST
+    by_view = nodes.add("Reshape", nodes.affine(terms, np.vstack(weights), offsets), nodes.integers([-1, len(views), most]))
+    return nodes.add("Log", nodes.reduced("ReduceMin", by_view, axis=2, keepdims=0))
+
+
+def fit_distance(view: Floats, classes: Integers) -> Distance:
+    mean, spread = view.mean(axis=0, dtype=np.float64), view.std(axis=0, dtype=np.float64)
+    scale = 1 / (spread + 0.1 * np.median(spread) + 1e-6)  # a filter that never responds must not count without limit
+    scaled = ((view - mean) * scale).astype(np.float32)
+    count, features = scaled.shape
+    axes = _main_axes(scaled, max(1, min(count // 3, _MOST_DIRECTIONS)))
+    along = (scaled @ axes).astype(np.float64)
+
+    sizes = np.bincount(classes)
+    largest = [each for each in np.argsort(-sizes)[:_MOST_CLASSES] if sizes[each] >= _LEAST_IN_CLASS]
+    centres, own_centres = [], np.zeros_like(along)
+    for each in largest:
+        centres.append(along[classes == each].mean(axis=0))
+        own_centres[classes == each] = centres[-1]
+    if sizes[largest].sum() < count:  # the rare classes share the mean of all
+        centres.append(np.zeros(along.shape[1]))
+    within = along - own_centres
+    spreads, turn = np.linalg.eigh(within.T @ within / count)
+
+    left = features - axes.shape[1]
+    rest = max(0, float((scaled**2).sum(dtype=np.float64) - (along**2).sum())) / count
+    floor = _SHRINKAGE * (spreads.sum() + rest) / features + 1e-6
+    spreads = spreads.clip(min=0) + floor
+    whiten = turn / np.sqrt(spreads)
+    rest_weight = 1 / (rest / left + floor) if left else 0
+    directions = scale[:, np.newaxis] * axes @ whiten
+    return Distance(mean, directions, np.array(centres) @ whiten, 1 - spreads * rest_weight, scale**2 * rest_weight)
+
+
+def _main_axes(scaled: Floats, most: int) -> Doubles:
+    """Orthonormal, by a randomised search where the features are many."""
+    features = scaled.shape[1]
+    if features <= most:
+        return np.eye(features)
+    axes = np.random.default_rng(0).standard_normal((features, most), np.float32)
+    for _ in range(3):
+        axes = np.linalg.qr(scaled.T @ (scaled @ axes))[0]
+    return axes.astype(np.float64)

@@ -1,0 +1,67 @@
+"""How far is too far, from the distances of familiar inputs alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cnnserve.answers.scores import Doubles
+from cnnserve.answers.unfamiliarity import mean_distances
+from cnnserve.card import Detector
+from cnnserve_training.data.dataset import Integers
+
+SUM = "together"
+
+_MANY_ROWS = 1000
+_NORMAL_TAIL = 1.8  # in a normal distribution, the 99th percentile is this many ninth deciles from the median
+# Shares of familiar inputs that are flagged. With few examples, a rarer limit would rest on the one oddest of them.
+_FLAGGED, _FLAGGED_OF_FEW = 0.012, 0.03
+_MARGIN = 0.3  # for the next person, machine or day
+_LEAST_LIMIT = 0.25
+
+
+@dataclass(frozen=True)
+class Familiar:
+    """Rows that the distances were not fitted to."""
+
+    distances: Doubles  # rows by views, with their sum last
+    owners: Integers
+
+    @property
+    def first_rows(self) -> Integers:
+        return np.flatnonzero(np.diff(self.owners, prepend=-1))
+
+
+def usual_and_unit(samples: list[Familiar]) -> tuple[Doubles, Doubles]:
+    """Each view's median, and the way from there to its ninth decile, or less of it where the tail is long."""
+    quantiles = [np.quantile(each.distances, [0.5, 0.9, _share_below(0.01, each.distances)], axis=0) for each in samples]
+    middle, high, highest = np.max(quantiles, axis=0)
+    return middle, np.maximum(high - middle, (highest - middle) / _NORMAL_TAIL).clip(min=1e-3)
+
+
+def detector_for(views: list[str], samples: list[Familiar]) -> Detector:
+    """The limits hold for each of `samples`, the first of which is the largest."""
+    largest = samples[0]
+    usual_rows = int(np.median(np.diff(largest.first_rows, append=len(largest.owners))))
+    are_few = len(largest.owners) < _MANY_ROWS and usual_rows == 1
+    flagged = _FLAGGED_OF_FEW if are_few else _FLAGGED
+    row_limits = mean_limits = _limits(views, [each.distances for each in samples], flagged)
+    if usual_rows > 1:
+        means = [mean_distances(row_limits, each.distances.astype(np.float32), each.first_rows) for each in samples]
+        mean_limits = _limits(views, means, flagged)
+    return Detector(views=views, row_limits=row_limits, mean_limits=mean_limits, usual_rows=usual_rows)
+
+
+def _limits(views: list[str], samples: list[Doubles], flagged: float) -> list[float]:
+    """The sum catches what is a little odd in several views. A view's own limit catches what only it can see."""
+    limits = []
+    for column, view in enumerate(views):
+        is_main = view == SUM or len(views) == 1
+        own_share = flagged if is_main else flagged / 10
+        limit = max(float(np.quantile(each[:, column], _share_below(own_share, each))) for each in samples)
+        limits.append(round(max(limit if is_main else limit + _MARGIN, _LEAST_LIMIT), 4))
+    return limits
+
+
+def _share_below(flagged: float, sample: Doubles) -> float:
+    """More than one example lies above, so that no stray one sets a limit."""
+    return 1 - max(flagged, min(1.5 / len(sample), 0.5))

@@ -1,0 +1,48 @@
+"""Appending standard ONNX nodes to a graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import helper, numpy_helper
+
+_PREFIX = "unfamiliarity/"
+
+
+class Nodes:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model, self._count = model, 0
+
+    def add(self, operation: str, *inputs: str, **attributes: Any) -> str:
+        output = self._name(operation)
+        self.model.graph.node.append(helper.make_node(operation, inputs, [output], output, **attributes))
+        return output
+
+    def floats(self, values: ArrayLike) -> str:
+        return self.constant(np.asarray(values, np.float32))
+
+    def integers(self, values: ArrayLike) -> str:
+        return self.constant(np.asarray(values, np.int64))
+
+    def constant(self, values: np.ndarray) -> str:
+        name = self._name("constant")
+        self.model.graph.initializer.append(numpy_helper.from_array(values, name))
+        return name
+
+    def joined(self, tensors: Sequence[str]) -> str:
+        return tensors[0] if len(tensors) == 1 else self.add("Concat", *tensors, axis=1)
+
+    def affine(self, rows: str, weights: ArrayLike, offsets: ArrayLike) -> str:
+        return self.add("Gemm", rows, self.floats(weights), self.floats(offsets))
+
+    def reduced(self, operation: str, tensor: str, axis: int, keepdims: int = 1) -> str:
+        opset = max(each.version for each in self.model.opset_import if each.domain in ("", "ai.onnx"))
+        if opset >= 18:
+            return self.add(operation, tensor, self.integers([axis]), keepdims=keepdims)
+        return self.add(operation, tensor, axes=[axis], keepdims=keepdims)
+
+    def _name(self, hint: str) -> str:
+        self._count += 1
+        return f"{_PREFIX}{self._count}_{hint}"
