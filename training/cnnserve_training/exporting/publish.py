@@ -15,6 +15,7 @@ from cnnserve_training.exporting.calibration import baseline_of, calibrate
 from cnnserve_training.exporting.model_file import Model, as_served, with_card
 from cnnserve_training.exporting.quantise import try_int8
 from cnnserve_training.measurement import Measurement, measure
+from cnnserve_training.unfamiliarity.detector import with_detector
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def finish(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool) 
     """The steps that need typical inputs. Returns the float32 model, then its int8 twin if it earns one."""
     twin = try_int8(graph, card, examples, labelled)
     models = [Model(graph, card), *([twin] if twin else [])]
-    original, *twins = models
+    original, *twins = (with_detector(model, examples.train, examples.validation) for model in models)
     return [original, *(each.updated(quantised_from=original.card.weights_id) for each in twins)]
 
 

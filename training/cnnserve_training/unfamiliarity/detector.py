@@ -13,7 +13,7 @@ from cnnserve.cpus import usable_cpus
 from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.dataset import Integers
 from cnnserve_training.data.examples import Examples
-from cnnserve_training.exporting.model_file import reference_of, weights_id
+from cnnserve_training.exporting.model_file import Model, reference_of, weights_id
 from cnnserve_training.unfamiliarity.distance import Distance, add_logs, fit_distance
 from cnnserve_training.unfamiliarity.limits import SUM, Familiar, detector_for, usual_and_unit
 from cnnserve_training.unfamiliarity.nodes import Nodes
@@ -41,15 +41,14 @@ class _Seen:
         return _Seen(views, self.classes[kept], self.owners[kept], self.groups[kept])
 
 
-def with_detector(
-    graph: onnx.ModelProto, card: Card, train: Examples, validation: Examples | None = None
-) -> tuple[onnx.ModelProto, Card]:
+def with_detector(model: Model, train: Examples, validation: Examples) -> Model:
     """A float32 graph and its int8 twin each get their own, since their features differ."""
-    is_ample = validation is not None and len(np.unique(validation.groups)) >= _AMPLE_VALIDATION
+    graph, card = model
+    is_ample = len(np.unique(validation.groups)) >= _AMPLE_VALIDATION
     nodes = Nodes(copy.deepcopy(graph))
     tensors = add_views(nodes, card, has_many_examples=is_ample)
     learned = _look_at(nodes.model, card, tensors, train)
-    held_out = None if validation is None else _look_at(nodes.model, card, tensors, validation)
+    held_out = _look_at(nodes.model, card, tensors, validation)
     fitted = _fit(learned)
     samples = _familiar_samples(fitted, None if is_ample else learned, held_out)
 
@@ -70,7 +69,7 @@ def with_detector(
     built.graph.node[-1].output[0] = _OUTPUT
     built.graph.output.append(helper.make_tensor_value_info(_OUTPUT, TensorProto.FLOAT, ["batch", len(views)]))
     own = {"detector": detector_for(views, scaled), "reference": reference_of(built, card.input)}
-    return built, card.model_copy(update=own | {"weights_id": weights_id(built)})
+    return Model(built, card).updated(**own, weights_id=weights_id(built))
 
 
 def _look_at(graph: onnx.ModelProto, card: Card, tensors: dict[str, str], examples: Examples) -> _Seen:
@@ -85,8 +84,12 @@ def _look_at(graph: onnx.ModelProto, card: Card, tensors: dict[str, str], exampl
         if (flat_rows := kind.flat_rows(batch)) is not None:
             flat[start : start + step] = flat_rows
     logits, *views = (np.nan_to_num(np.concatenate(each)) for each in zip(*batches, strict=True))
-    seen = _Seen(dict(zip(tensors, views, strict=True)), logits.argmax(axis=1), examples.owners[rows], examples.groups[rows])
-    return seen if flat.all() else seen.where(~flat)  # flat rows are unfamiliar by rule, and would only widen the limits
+    seen = _Seen(
+        dict(zip(tensors, views, strict=True)), logits.argmax(axis=1), examples.owners[rows], examples.groups[rows]
+    )
+    return (
+        seen if flat.all() else seen.where(~flat)
+    )  # flat rows are unfamiliar by rule, and would only widen the limits
 
 
 def _whole_inputs(owners: Integers, most_rows: int) -> Integers:
@@ -107,9 +110,9 @@ def _raw_distances(fitted: dict[str, Distance], seen: _Seen) -> Doubles:
     return np.column_stack([*logs, *(view for name, view in seen.views.items() if name not in fitted)])
 
 
-def _familiar_samples(fitted: dict[str, Distance], learned: _Seen | None, held_out: _Seen | None) -> list[Familiar]:
+def _familiar_samples(fitted: dict[str, Distance], learned: _Seen | None, held_out: _Seen) -> list[Familiar]:
     """Validation rows; and where those are few, training rows under distances that were fitted without their group."""
-    samples = [] if held_out is None else [Familiar(_raw_distances(fitted, held_out), held_out.owners)]
+    samples = [Familiar(_raw_distances(fitted, held_out), held_out.owners)]
     if learned is None:
         return samples
     units = next((each for each in (learned.groups, learned.owners) if len(np.unique(each)) > 1), None)

@@ -13,6 +13,7 @@ from cnnserve_training.data.dataset import Integers
 from cnnserve_training.unfamiliarity.nodes import Nodes
 
 _LEAST_IN_CLASS, _MOST_CLASSES = 5, 32
+_MOST_CLUSTERS, _LEAST_IN_CLUSTER = 12, 40
 _MOST_DIRECTIONS = 96
 _SHRINKAGE = 0.02
 _LEAST = 0.5  # added to a squared distance, so that rounding cannot make it negative
@@ -39,7 +40,9 @@ def add_logs(nodes: Nodes, views: dict[str, Distance]) -> str:
     """`log_of` for each tensor, as columns. One product serves all, since each node costs a microsecond a batch."""
     distances = list(views.values())
     with_rest = {view: each for view, each in views.items() if each.rest_weights.any()}
-    along = nodes.joined([nodes.affine(view, each.directions, -each.mean @ each.directions) for view, each in views.items()])
+    along = nodes.joined(
+        [nodes.affine(view, each.directions, -each.mean @ each.directions) for view, each in views.items()]
+    )
     centred = [nodes.add("Sub", view, nodes.floats(each.mean)) for view, each in with_rest.items()]
     terms = nodes.joined([*(nodes.add("Mul", each, each) for each in (along, *centred)), along])
 
@@ -57,7 +60,9 @@ def add_logs(nodes: Nodes, views: dict[str, Distance]) -> str:
         *(to_own_columns(place, -2 * each.T) for place, each in enumerate(centres)),
     ]
     offsets = np.concatenate([(each**2).sum(axis=1) for each in centres]) + _LEAST
-    by_view = nodes.add("Reshape", nodes.affine(terms, np.vstack(weights), offsets), nodes.integers([-1, len(views), most]))
+    by_view = nodes.add(
+        "Reshape", nodes.affine(terms, np.vstack(weights), offsets), nodes.integers([-1, len(views), most])
+    )
     return nodes.add("Log", nodes.reduced("ReduceMin", by_view, axis=2, keepdims=0))
 
 
@@ -69,6 +74,7 @@ def fit_distance(view: Floats, classes: Integers) -> Distance:
     axes = _main_axes(scaled, max(1, min(count // 3, _MOST_DIRECTIONS)))
     along = (scaled @ axes).astype(np.float64)
 
+    classes = _split(classes, along)
     sizes = np.bincount(classes)
     largest = [each for each in np.argsort(-sizes)[:_MOST_CLASSES] if sizes[each] >= _LEAST_IN_CLASS]
     centres, own_centres = [], np.zeros_like(along)
@@ -88,6 +94,19 @@ def fit_distance(view: Floats, classes: Integers) -> Distance:
     rest_weight = 1 / (rest / left + floor) if left else 0
     directions = scale[:, np.newaxis] * axes @ whiten
     return Distance(mean, directions, np.array(centres) @ whiten, 1 - spreads * rest_weight, scale**2 * rest_weight)
+
+
+def _split(classes: Integers, along: Doubles) -> Integers:
+    """Where classes are few, the largest are halved along their longest axis: the gap within one may be foreign."""
+    clusters = classes.copy()
+    for _ in range(_MOST_CLUSTERS - len(np.unique(classes))):
+        members = np.flatnonzero(clusters == np.bincount(clusters).argmax())
+        if len(members) < 2 * _LEAST_IN_CLUSTER:
+            break
+        centred = along[members] - along[members].mean(axis=0)
+        longest = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        clusters[members[centred @ longest > 0]] = clusters.max() + 1
+    return clusters
 
 
 def _main_axes(scaled: Floats, most: int) -> Doubles:

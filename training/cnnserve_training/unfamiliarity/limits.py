@@ -13,8 +13,7 @@ SUM = "together"
 
 _MANY_ROWS = 1000
 _NORMAL_TAIL = 1.8  # in a normal distribution, the 99th percentile is this many ninth deciles from the median
-# Shares of familiar inputs that are flagged. With few examples, a rarer limit would rest on the one oddest of them.
-_FLAGGED, _FLAGGED_OF_FEW = 0.012, 0.03
+_FLAGGED, _FLAGGED_OF_FEW_PHOTOS = 0.012, 0.03  # shares of familiar inputs
 _MARGIN = 0.3  # for the next person, machine or day
 _LEAST_LIMIT = 0.25
 
@@ -33,7 +32,9 @@ class Familiar:
 
 def usual_and_unit(samples: list[Familiar]) -> tuple[Doubles, Doubles]:
     """Each view's median, and the way from there to its ninth decile, or less of it where the tail is long."""
-    quantiles = [np.quantile(each.distances, [0.5, 0.9, _share_below(0.01, each.distances)], axis=0) for each in samples]
+    quantiles = [
+        np.quantile(each.distances, [0.5, 0.9, _share_below(0.01, each.distances)], axis=0) for each in samples
+    ]
     middle, high, highest = np.max(quantiles, axis=0)
     return middle, np.maximum(high - middle, (highest - middle) / _NORMAL_TAIL).clip(min=1e-3)
 
@@ -42,8 +43,8 @@ def detector_for(views: list[str], samples: list[Familiar]) -> Detector:
     """The limits hold for each of `samples`, the first of which is the largest."""
     largest = samples[0]
     usual_rows = int(np.median(np.diff(largest.first_rows, append=len(largest.owners))))
-    are_few = len(largest.owners) < _MANY_ROWS and usual_rows == 1
-    flagged = _FLAGGED_OF_FEW if are_few else _FLAGGED
+    # Foreign photos come close to familiar ones, and with few of those a rarer limit would rest on the oddest.
+    flagged = _FLAGGED_OF_FEW_PHOTOS if len(largest.owners) < _MANY_ROWS and "meaning" in views else _FLAGGED
     row_limits = mean_limits = _limits(views, [each.distances for each in samples], flagged)
     if usual_rows > 1:
         means = [mean_distances(row_limits, each.distances.astype(np.float32), each.first_rows) for each in samples]
@@ -58,7 +59,8 @@ def _limits(views: list[str], samples: list[Doubles], flagged: float) -> list[fl
         is_main = view == SUM or len(views) == 1
         own_share = flagged if is_main else flagged / 10
         limit = max(float(np.quantile(each[:, column], _share_below(own_share, each))) for each in samples)
-        limits.append(round(max(limit if is_main else limit + _MARGIN, _LEAST_LIMIT), 4))
+        is_well_known = view == SUM or (is_main and len(samples[0]) >= _MANY_ROWS)
+        limits.append(round(max(limit if is_well_known else limit + _MARGIN, _LEAST_LIMIT), 4))
     return limits
 
 

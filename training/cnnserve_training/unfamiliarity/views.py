@@ -145,7 +145,9 @@ def _spectrum_and_steadiness(nodes: Nodes, source: str, shape: tuple[int, ...], 
     power = nodes.add("Mul", waves, waves)
     by_wave = nodes.add("MatMul", nodes.floats(np.full((1, count), 1 / count)), power)
     pairs = np.tile(np.eye(size // 2), (2, 1))  # a band is a cosine and a sine
-    by_band = nodes.add("Reshape", nodes.add("MatMul", by_wave, nodes.floats(pairs)), nodes.integers([-1, channels * (size // 2)]))
+    by_band = nodes.add(
+        "Reshape", nodes.add("MatMul", by_wave, nodes.floats(pairs)), nodes.integers([-1, channels * (size // 2)])
+    )
     by_frame = nodes.add("Reshape", nodes.add("GlobalAveragePool", power), nodes.integers([-1, channels, count]))
     # The logarithm of the mean power exceeds the mean of the stretches' logarithms by as much as they differ.
     stretches = _cells(count, min(count, _STRETCHES))
