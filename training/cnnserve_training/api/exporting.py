@@ -84,5 +84,5 @@ def _typical_examples(classifier: Classifier, typical: object) -> Split:
     usable = np.unique(examples.owners)
     if len(usable) < _LEAST_TYPICAL_INPUTS:
         raise UsageError(f"{option('calibrate')} needs at least {_LEAST_TYPICAL_INPUTS} usable inputs, and better 100")
-    checks = np.isin(examples.owners, usable[1::2])
+    checks = np.isin(examples.owners, np.random.default_rng(0).permutation(usable)[1::2])
     return Split(examples.where(~checks), examples.where(checks), None)
