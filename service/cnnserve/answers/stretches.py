@@ -31,6 +31,8 @@ def of_other_classes(probabilities: Doubles, usual: int, stray_share: float, nov
     is_rival = np.arange(probabilities.shape[1]) != usual
     rival = probabilities.max(axis=1, where=is_rival, initial=1e-30)
     log_odds = np.log(rival / probabilities[:, usual].clip(min=1e-30))
+    if not (log_odds > 0).any():
+        return []
     # Some machines or people stray far more than validation data did, and some less. The rest of the signal tells.
     rest = log_odds[~marked(_standing_out(log_odds, stray_share, novelty), len(log_odds))]
     strays, windows = novelty * np.count_nonzero(rest > 0), novelty * len(rest)

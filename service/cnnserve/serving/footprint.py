@@ -8,7 +8,6 @@ from cnnserve.inputs.prepared import Prepared
 _PER_SCORE = 20  # logits before and after they are joined, and probabilities in double precision
 _PER_RANKED_SCORE = 16
 _PER_WINDOW = 64  # its place and its verdict
-_PER_SEGMENT = 200  # its arrays, and the text that it has beyond a window's
 _JSON_COPIES = 3
 _EXPLANATION = 12 * 2**20  # its pictures, and the overview of a long signal
 
@@ -20,7 +19,7 @@ class Footprint:
         entry = _JSON_COPIES * (100 + max(len(label.encode()) for label in card.labels))
         self._window = _PER_SCORE * self._classes + _PER_WINDOW + entry
         if card.has_segments:  # at worst, each window is one
-            self._window += _PER_SEGMENT + entry
+            self._window += entry
         self._verdict = (_PER_SCORE + _PER_RANKED_SCORE) * self._classes + 1000
         self._listed_class = 100 + entry
 
