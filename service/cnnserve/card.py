@@ -104,16 +104,26 @@ class BeatInput(_Input):
     """One window for each heartbeat of a single-lead ECG. `inputs.beats` defines the channels."""
 
     rows_are_events: ClassVar[bool] = True
+    p_wave_seconds: ClassVar[tuple[float, float]] = 0.267, 0.067  # from and to how long before the peak
 
     kind: Literal["beats"]
     sample_rate: Annotated[float, Field(ge=100)]
     before: PositiveInt
     after: PositiveInt
     min_seconds: Annotated[float, Field(ge=3)]
+    finder: Literal["sleepecg", "energy"] = "sleepecg"
+    context: Literal["basic", "full"] = "basic"
+
+    @model_validator(mode="after")
+    def _holds_the_p_wave(self) -> Self:
+        least = round(self.p_wave_seconds[0] * self.sample_rate)
+        if self.context == "full" and self.before < least:
+            raise ValueError(f"a full context looks at the P wave, so `before` must be at least {least}")
+        return self
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return 6, self.before + self.after
+        return 9 if self.context == "full" else 6, self.before + self.after
 
 
 InputSpec = Annotated[ImageInput | SignalInput | BeatInput, Field(discriminator="kind")]

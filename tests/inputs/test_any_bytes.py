@@ -17,7 +17,10 @@ from tests.support.signal_files import audio, npy
 
 IMAGE_SPECS = st.sampled_from([image_spec(), image_spec(framing="crop"), image_spec(28, 1, framing="ink")])
 BEATS = BeatInput(kind="beats", sample_rate=180, before=56, after=72, min_seconds=5)
-SIGNAL_SPECS = st.sampled_from([signal_spec(2), signal_spec(4, 2), signal_spec(8, sample_rate=100), BEATS])
+BEATS_BY_ENERGY = BeatInput(**BEATS.model_dump() | {"finder": "energy", "context": "full"})
+SIGNAL_SPECS = st.sampled_from(
+    [signal_spec(2), signal_spec(4, 2), signal_spec(8, sample_rate=100), BEATS, BEATS_BY_ENERGY]
+)
 IMAGES = [save(QUARTERS[::4, ::4], format) for format in FORMATS]
 SIGNALS = [
     npy(WAVE),

@@ -27,6 +27,7 @@ from cnnserve.inputs.unpacking import unpack_given
 from cnnserve.limits import DEFAULT_LIMITS
 from cnnserve_training.data.cache import cache_folder
 from cnnserve_training.data.dataset import Beats, Integers, Part, class_indices
+from cnnserve_training.data.heartbeats import Match, match_beats
 from cnnserve_training.notes import ProgressBar, note_left_out
 
 _ITEMS_AHEAD, _ROWS_AT_ONCE = 64, 4096
@@ -70,30 +71,31 @@ def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: 
     if spec.rows_are_events != bool(part.beats):
         raise UsageError("beat models, and only they, take WFDB records with beat annotations (.atr)")
     item_targets = class_indices(part.labels, classes)
-    array, origins = _already_framed(spec, part) or _prepared_on_disk(kind_of(spec), part, options)
+    array, origins, matches = _already_framed(spec, part) or _prepared_on_disk(kind_of(spec), part, options)
     groups = np.unique(part.groups, return_inverse=True)[1][origins] if part.groups else origins
     rows = Selection(array, np.arange(len(array)))
     if not part.beats:
         return Examples(rows, item_targets[origins], origins, origins, groups)
 
-    labels = [label for origin in np.unique(origins) for label in part.beats[origin].labels]
+    labels = [label for match in matches for label in match.labels]
     classified = np.array([bool(label) for label in labels])  # an unclassified beat still counts in the rhythm
     targets = np.full(len(rows), -1)
     targets[classified] = class_indices([label for label in labels if label], classes)
     return Examples(rows, targets, origins, rows.indices, groups).where(classified)
 
 
-def _already_framed(spec: InputSpec, part: Part) -> tuple[NDArray[Any], Integers] | None:
+def _already_framed(spec: InputSpec, part: Part) -> tuple[NDArray[Any], Integers, list[Match]] | None:
     """Pixels that framing would leave as they are need no copy."""
     pixels = part.items
     if not (isinstance(spec, ImageInput) and isinstance(pixels, np.ndarray) and pixels.shape[1:] == spec.framed_shape):
         return None
     channels_first = pixels[:, np.newaxis] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)
-    return channels_first, np.arange(len(pixels))
+    return channels_first, np.arange(len(pixels)), []
 
 
-def _prepared_on_disk(kind: InputKind, part: Part, options: Options) -> tuple[NDArray[Any], Integers]:
-    """The rows, and the item that each came from."""
+def _prepared_on_disk(kind: InputKind, part: Part, options: Options) -> tuple[NDArray[Any], Integers, list[Match]]:
+    """The rows, the item that each came from, and for each usable ECG record the annotations of its rows."""
+    matches = []
     row_counts = np.zeros(len(part.items), np.int64)
     unusable: list[tuple[str, str]] = []
     outcomes = ProgressBar(_prepare_all(kind, part, options), desc="reading", total=len(part.items), leave=False)
@@ -105,6 +107,8 @@ def _prepared_on_disk(kind: InputKind, part: Part, options: Options) -> tuple[ND
                 unusable.append((part.name_of(index), str(outcome)))
                 continue
             row_counts[index] = len(outcome.rows)
+            if part.beats:
+                matches.append(match_beats(part.beats[index], outcome))
             for start in range(0, len(outcome.rows), _ROWS_AT_ONCE):
                 file.write(np.ascontiguousarray(outcome.rows[start : start + _ROWS_AT_ONCE], kind.row_type).data)
         if not row_counts.any():
@@ -115,7 +119,7 @@ def _prepared_on_disk(kind: InputKind, part: Part, options: Options) -> tuple[ND
         array = np.asarray(np.memmap(file, kind.row_type, "r", shape=(int(row_counts.sum()), *kind.spec.shape)))
     for name, reason in unusable:
         note_left_out(name, reason)
-    return array, np.repeat(np.arange(len(row_counts)), row_counts)
+    return array, np.repeat(np.arange(len(row_counts)), row_counts), matches
 
 
 def _prepare_all(kind: InputKind, part: Part, options: Options) -> Iterator[Prepared | CnnserveError]:
@@ -138,7 +142,7 @@ def _prepare_one(kind: InputKind, part: Part, options: Options, index: int) -> P
     item = part.items[index]
     try:
         if isinstance(kind.spec, BeatInput) and part.beats:
-            return _cut_at_annotations(kind.spec, item, part.beats[index], options)
+            return _cut_record(kind.spec, item, part.beats[index], options)
         if not isinstance(item, Path | bytes):
             return kind.prepare(item, options, DEFAULT_LIMITS)
         inputs = unpack_given(kind, item, options, DEFAULT_LIMITS)
@@ -149,6 +153,7 @@ def _prepare_one(kind: InputKind, part: Part, options: Options, index: int) -> P
         return error
 
 
-def _cut_at_annotations(spec: BeatInput, record: Source, beats: Beats, options: Options) -> Prepared:
+def _cut_record(spec: BeatInput, record: Source, beats: Beats, options: Options) -> Prepared:
     lead = load_signal(record, Wanted(1, options.column or "MLII"), DEFAULT_LIMITS.max_samples)
-    return cut_beats(spec, finite_floats(lead.values), lead.rate or spec.sample_rate, DEFAULT_LIMITS, beats.peaks)
+    peaks = beats.peaks if spec.finder == "sleepecg" else None  # as the checkpoints of such recipes expect
+    return cut_beats(spec, finite_floats(lead.values), lead.rate or spec.sample_rate, DEFAULT_LIMITS, peaks)

@@ -1,9 +1,11 @@
 """WFDB records with beat annotations, in the AAMI classes. MIT-BIH is split by patient."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from cnnserve.inputs.prepared import Prepared
 from cnnserve_training.data.cache import download
 from cnnserve_training.data.dataset import Beats, Dataset, Part, Role
 
@@ -11,6 +13,7 @@ CLASSES = ("N", "S", "V", "F")
 # Paced and unclassifiable beats have no class here, but they are beats all the same.
 _SYMBOLS = {"N": "NLRej", "S": "AaJS", "V": "VE", "F": "F", "": "/fQ"}
 _CLASS_OF = {symbol: name for name, symbols in _SYMBOLS.items() for symbol in symbols}
+_MATCH_SECONDS = 0.15  # as in AAMI EC57
 # De Chazal's DS1 is the first two parts, and DS2 the last.
 MITDB_RECORDS: dict[Role, tuple[int, ...]] = {
     "train": (101, 106, 108, 109, 112, 114, 115, 118, 119, 122, 124, 201, 203, 207, 208, 209, 215, 223, 230),
@@ -54,6 +57,30 @@ def read_beats(header: Path) -> Beats:
         if symbol in _CLASS_OF
     ]
     return Beats(np.array([sample for sample, _ in beats], np.int64), [label for _, label in beats])
+
+
+@dataclass(frozen=True)
+class Match:
+    labels: list[str]  # of each beat that was found, or "" if it has no class or no annotation
+    missed: list[str]  # of the annotated beats that were not found
+
+
+def match_beats(annotated: Beats, record: Prepared) -> Match:
+    """Each annotation goes to the nearest beat that was found, unless another lies nearer to that."""
+    assert record.spans and record.spans.peaks is not None and record.sample_rate
+    found, rate = record.spans.peaks, record.sample_rate
+    halfway = (found[:-1] + found[1:]) / 2
+    nearest = np.searchsorted(halfway, annotated.peaks)
+    distances = np.abs(found[nearest] - annotated.peaks)
+    labels: dict[int, str] = {}
+    missed = []
+    for index in np.argsort(distances, kind="stable").tolist():
+        place, label = int(nearest[index]), annotated.labels[index]
+        if distances[index] <= _MATCH_SECONDS * rate and place not in labels:
+            labels[place] = label
+        elif label:
+            missed.append(label)
+    return Match([labels.get(place, "") for place in range(len(found))], missed)
 
 
 def _part(headers: list[Path]) -> Part:

@@ -1,4 +1,4 @@
-"""Finding the heartbeats in a single-lead ECG."""
+"""Finding the heartbeats in a single-lead ECG with SleepECG's detector."""
 
 import sys
 

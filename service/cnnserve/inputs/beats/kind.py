@@ -10,6 +10,7 @@ from cnnserve.card import BeatInput, Floats
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.beats.detection import detect_beats
+from cnnserve.inputs.beats.energy import find_beats
 from cnnserve.inputs.beats.gaps import find_gaps
 from cnnserve.inputs.beats.rows import beat_rows
 from cnnserve.inputs.options import Options
@@ -21,13 +22,13 @@ from cnnserve.limits import Limits, require_within
 
 _LEAST_BEATS = 3
 _LEAST_RATE = 50
-_BYTES_PER_BEAT = 200  # its places, and the rhythm around it
+_BYTES_PER_BEAT = 400  # its places, and the rhythm around it
 
 
 class BeatKind(SampledKind):
     spec: BeatInput
     idle_options = ("hop",)
-    can_be_quick = False  # the first ECG loads the detector, and the shortest takes over a millisecond
+    can_be_quick = False  # the shortest ECG takes about a millisecond, and the first may load SleepECG
 
     def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
         values, rate = self.read(source, options, limits)
@@ -53,7 +54,8 @@ def cut_beats(spec: BeatInput, values: Floats, rate: float, limits: Limits, peak
     reserve(8 * round(samples * stretch))  # the lead, and a padded copy
     lead = resample(values, stretch, limits)[0] / np.abs([values.min(), values.max()]).max()
     lead -= lead.mean(dtype=np.float64)
-    found = detect_beats(lead, spec.sample_rate) if peaks is None else np.rint(peaks * stretch).astype(np.int64)
+    find = find_beats if spec.finder == "energy" else detect_beats
+    found = find(lead, spec.sample_rate) if peaks is None else np.rint(peaks * stretch).astype(np.int64)
     if len(found) < _LEAST_BEATS:
         raise BadInputError(f"only {len(found)} heartbeats were found: check the lead and `sample_rate`")
     require_within(len(found), limits.max_windows, "beats", "max_windows")
