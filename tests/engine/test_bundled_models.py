@@ -14,8 +14,7 @@ from tests.support.handwriting import ALTERATIONS
 from tests.support.heartbeats import score_records
 from tests.support.paper_photos import SCENES
 
-# The goals, except for ecg: its goal of 0.95 is not reached, so it is held to its published figure.
-LEAST_ACCURACY = {"amplitude": 1, "cifar10": 0.92, "ecg": 0.948, "fashion-mnist": 0.94, "mnist": 0.995}
+LEAST_ACCURACY = {"amplitude": 1, "cifar10": 0.92, "ecg": 0.955, "fashion-mnist": 0.94, "mnist": 0.995}
 
 
 def test_the_bundle():
@@ -65,5 +64,8 @@ def test_digits_photographed_on_paper(data, scene):
 
 def test_whole_ecg_records_through_http(data, server):
     found = score_records(server.client, [data / f"mitdb/{record}.hea" for record in MITDB_RECORDS["test"]])
-    assert min(found["detection"]) >= 0.99
-    assert found["accuracy"] >= cnnserve.load("ecg").card.quality.accuracy - 0.02
+    assert min(found["detection"]) >= 0.998
+    assert found["accuracy"] >= max(0.955, cnnserve.load("ecg").card.quality.accuracy - 0.003)
+    assert found["V"][0] >= 0.93 and found["V"][1] >= 0.90
+    assert found["S"][0] >= 0.58 and found["S"][1] >= 0.60  # the goal for sensitivity, 0.60, is missed
+    assert found["unfamiliar"] <= 0.02

@@ -13,12 +13,13 @@ _TOLERANCE_SECONDS = 0.15  # AAMI EC57's
 
 def score_records(client, headers):
     """Sensitivity and precision of detection and of each class. Missed and invented beats count against both."""
-    pairs = []
+    pairs, unfamiliar = [], []
     for header in headers:
         lead, truth = read_recording(header, Wanted(1, "MLII")), read_beats(header)
         np.save(body := io.BytesIO(), lead.values)
         response = client.post("/v1/models/ecg/predict", content=body.getvalue(), params={"sample_rate": lead.rate})
         beats = response.json()["results"][0]["windows"]
+        unfamiliar += [beat["unfamiliar"] for beat in beats]
         peaks, unmatched = np.array([beat["peak"] for beat in beats]), set(range(len(beats)))
         for peak, label in zip(truth.peaks, truth.labels, strict=True):
             nearest = int(np.abs(peaks - peak).argmin())
@@ -34,4 +35,4 @@ def score_records(client, headers):
         if name in answered
     }
     detection = np.mean(answered[actual != "-"] != "-"), np.mean(actual[answered != "-"] != "-")
-    return found | {"detection": detection, "accuracy": np.mean(actual == answered)}
+    return found | {"detection": detection, "accuracy": np.mean(actual == answered), "unfamiliar": np.mean(unfamiliar)}

@@ -8,7 +8,7 @@ from cnnserve.inputs.signal.channels import Wanted
 from cnnserve.inputs.signal.recordings import read_recording
 from cnnserve_training.data.dataset import Beats, Part
 from cnnserve_training.data.examples import make_examples
-from cnnserve_training.data.heartbeats import CLASSES, Match, match_beats, read_beats
+from cnnserve_training.data.heartbeats import CLASSES, match_beats, read_beats
 from cnnserve_training.recipe import load_recipe
 from tests.support.models import prepared
 
@@ -18,11 +18,11 @@ def test_annotations_go_to_the_nearest_beat_within_150_ms():
     record = Prepared(np.empty((5, 0)), Spans(found, found, 700, found), sample_rate=100)
     annotated = Beats(np.array([20, 115, 190, 203, 316, 400, 600]), ["N", "V", "F", "S", "V", "", ""])
     match = match_beats(annotated, record)
-    assert Match(match.labels, sorted(match.missed)) == Match(["V", "S", "", "", ""], ["F", "N", "V"])
+    assert (match.labels, sorted(match.missed), match.invented) == (["V", "S", "", "", ""], ["F", "N", "V"], 2)
 
 
 def test_examples_are_the_rows_that_are_served(data, tmp_path):
-    spec, header = load_recipe("ecg").input.model_copy(update={"finder": "energy"}), data / "mitdb/208.hea"
+    spec, header = load_recipe("ecg").input, data / "mitdb/208.hea"
     beats = read_beats(header)
     examples = make_examples(spec, Part([header], [], beats=[beats]), CLASSES, Options())
     lead = read_recording(header, Wanted(1, "MLII"))

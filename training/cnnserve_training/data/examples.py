@@ -27,7 +27,7 @@ from cnnserve.inputs.unpacking import unpack_given
 from cnnserve.limits import DEFAULT_LIMITS
 from cnnserve_training.data.cache import cache_folder
 from cnnserve_training.data.dataset import Beats, Integers, Part, class_indices
-from cnnserve_training.data.heartbeats import Match, match_beats
+from cnnserve_training.data.heartbeats import Match, match_beats, note_unmatched
 from cnnserve_training.notes import ProgressBar, note_left_out
 
 _ITEMS_AHEAD, _ROWS_AT_ONCE = 64, 4096
@@ -119,6 +119,7 @@ def _prepared_on_disk(kind: InputKind, part: Part, options: Options) -> tuple[ND
         array = np.asarray(np.memmap(file, kind.row_type, "r", shape=(int(row_counts.sum()), *kind.spec.shape)))
     for name, reason in unusable:
         note_left_out(name, reason)
+    note_unmatched(matches)
     return array, np.repeat(np.arange(len(row_counts)), row_counts), matches
 
 

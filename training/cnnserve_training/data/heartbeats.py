@@ -8,6 +8,7 @@ import numpy as np
 from cnnserve.inputs.prepared import Prepared
 from cnnserve_training.data.cache import download
 from cnnserve_training.data.dataset import Beats, Dataset, Part, Role
+from cnnserve_training.notes import note
 
 CLASSES = ("N", "S", "V", "F")
 # Paced and unclassifiable beats have no class here, but they are beats all the same.
@@ -63,6 +64,7 @@ def read_beats(header: Path) -> Beats:
 class Match:
     labels: list[str]  # of each beat that was found, or "" if it has no class or no annotation
     missed: list[str]  # of the annotated beats that were not found
+    invented: int  # beats that were found where none is annotated
 
 
 def match_beats(annotated: Beats, record: Prepared) -> Match:
@@ -80,7 +82,16 @@ def match_beats(annotated: Beats, record: Prepared) -> Match:
             labels[place] = label
         elif label:
             missed.append(label)
-    return Match([labels.get(place, "") for place in range(len(found))], missed)
+    return Match([labels.get(place, "") for place in range(len(found))], missed, len(found) - len(labels))
+
+
+def note_unmatched(matches: list[Match]) -> None:
+    missed, invented = sum(len(each.missed) for each in matches), sum(each.invented for each in matches)
+    if missed or invented:
+        note(
+            f"in {len(matches):,} records, {missed:,} annotated beats were not found and {invented:,} that were found "
+            "have no annotation: both kinds are left out"
+        )
 
 
 def _part(headers: list[Path]) -> Part:
