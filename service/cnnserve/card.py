@@ -160,9 +160,12 @@ class Quality(Strict):
 
     split: Literal["test", "validation"]
     count: int
+    refused: int = 0  # of `count`. They count as wrong in `accuracy` and in recall
     accuracy: Share
+    window_accuracy: Share | None = None  # where signals have several windows
     calibration_error: Share
     uncertain_share: Share
+    unfamiliar_share: Share | None = None  # where the card has a detector
     classes: list[ClassQuality]
 
 

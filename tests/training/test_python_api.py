@@ -198,7 +198,8 @@ def test_files_that_are_left_out_are_reported(tmp_path):
     (folder / "1/broken.png").write_bytes(b"")
     with pytest.warns(LeftOutWarning, match="broken.png") as caught:
         found = evaluate("mnist", folder)
-    assert (found.count, [each.name for each in found.left_out]) == (6, [str(folder / "1/broken.png")])
+    assert [each.name for each in found.left_out] == [str(folder / "1/broken.png")]
+    assert (found.count, found.refused, len(found.inputs)) == (7, 1, 6)
     assert caught[0].filename == __file__
 
 

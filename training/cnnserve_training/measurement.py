@@ -19,13 +19,15 @@ _BINS = 15
 
 @dataclass(frozen=True)
 class Measurement:
-    """One row for each input, however many windows it has."""
+    """One row for each input, however many windows it has. An input that was refused has none."""
 
     card: Card
     examples: Examples
     first_rows: Integers
     probabilities: Doubles
     uncertain: Marks
+    unfamiliar: Marks | None
+    window_answers: Integers
 
     @cached_property
     def targets(self) -> Integers:
@@ -48,16 +50,21 @@ class Measurement:
 
     def quality(self, split: Literal["test", "validation"] = "test") -> Quality:
         right, size = self.answers == self.targets, len(self.card.labels)
-        actual = np.bincount(self.targets, minlength=size).tolist()
+        refused = np.array(self.examples.refused, np.int64)
+        actual = np.bincount(np.concatenate([self.targets, refused]), minlength=size).tolist()
+        has_windows = len(self.window_answers) > len(right)
         answered = np.bincount(self.answers, minlength=size).tolist()
         hits = np.bincount(self.targets[right], minlength=size).tolist()
         gaps = sum(count * abs(confidence - accuracy) for count, confidence, accuracy in self.reliability())
         return Quality(
             split=split,
-            count=len(right),
-            accuracy=round(right.mean(), 6),
+            count=sum(actual),
+            refused=len(refused),
+            accuracy=round(sum(hits) / sum(actual), 6),
+            window_accuracy=round(np.mean(self.window_answers == self.examples.targets), 6) if has_windows else None,
             calibration_error=round(gaps / len(right), 6),
             uncertain_share=round(self.uncertain.mean(), 6),
+            unfamiliar_share=None if self.unfamiliar is None else round(self.unfamiliar.mean(), 6),
             classes=[
                 ClassQuality(count=count, precision=_share(hit, said), recall=_share(hit, count))
                 for count, said, hit in zip(actual, answered, hits, strict=True)
@@ -71,7 +78,8 @@ def measure(classifier: Classifier, examples: Examples) -> Measurement:
     if scores.overflowed is not None:  # `predict` has no answer for it either
         raise BadInputError(f"example {examples.origins[scores.overflowed][0]}: {OVERFLOW}")
     verdicts = scores.by_input(first_rows)
-    return Measurement(classifier.card, examples, first_rows, verdicts.probabilities, verdicts.uncertain)
+    marks, window_answers = (verdicts.uncertain, verdicts.unfamiliar), scores.logits.argmax(axis=1)
+    return Measurement(classifier.card, examples, first_rows, verdicts.probabilities, *marks, window_answers)
 
 
 def _share(part: int, whole: int) -> float | None:

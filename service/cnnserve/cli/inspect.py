@@ -1,20 +1,20 @@
-"""`cnnserve inspect`: a model's card and layers, or a recipe's layers."""
+"""`cnnserve inspect`: a model's card as it is served, and its layers, or a recipe's layers."""
 
 import importlib
 import json
 from pathlib import Path
 from typing import Any
 
-from cnnserve.card import Card
+from cnnserve.card import Card, Quality
 from cnnserve.classifier import load
-from cnnserve.engine.loading import bundled_names, find_model, int8_path
+from cnnserve.engine.loading import bundled_names
 from cnnserve.terminal import printable, table
 
 
 def inspect(subject: str, as_json: bool) -> None:
     if subject in bundled_names() or Path(subject).suffix.lower() == ".onnx":
-        card = load(subject, precision="float32").card
-        found, summary = card.model_dump(mode="json"), _summary(card, int8_path(find_model(subject)).exists())
+        served = load(subject)
+        found, summary = served.card.model_dump(mode="json"), _summary(served.card, served.network.float32_file.card)
     else:
         found = importlib.import_module("cnnserve_training.network.summary").summarise_recipe(subject)
         summary = [("input", _settings(found["input"]))]
@@ -35,18 +35,32 @@ def inspect(subject: str, as_json: bool) -> None:
         print("\n" + table([("layer", "output", "parameters", "multiply-adds"), *cells]))
 
 
-def _summary(card: Card, has_int8: bool) -> list[tuple[str, str]]:
+def _summary(card: Card, float32_card: Card | None) -> list[tuple[str, str]]:
+    is_twin = float32_card is not None and float32_card.precision != card.precision
     more = f" and {len(card.labels) - 12} more" if len(card.labels) > 12 else ""
     rows = [
         ("labels", ", ".join(card.labels[:12]) + more),
         ("input", _settings(card.input.model_dump())),
-        ("precision", card.precision + (", with an int8 file beside it" if has_int8 else "")),
+        ("precision", card.precision + (", from the int8 file beside it" if is_twin else "")),
         ("calibration", _settings(card.calibration.model_dump())),
         ("source", _settings(card.provenance.model_dump(include={"source", "dataset", "seed"}))),
     ]
-    if quality := card.quality:
-        rows.append(("accuracy", f"{quality.accuracy:.2%} on {quality.count:,} {quality.split} examples"))
+    if card.quality:
+        rows.append(("accuracy", _accuracy(card.quality)))
+    if is_twin and float32_card and float32_card.quality:
+        rows.append(("in float32", _accuracy(float32_card.quality)))
     return rows + ([("credit", card.provenance.credit)] if card.provenance.credit else [])
+
+
+def _accuracy(quality: Quality) -> str:
+    text = f"{quality.accuracy:.2%} on {quality.count:,} {quality.split} examples"
+    if quality.refused:
+        text += f" ({quality.refused:,} refused, counted as wrong)"
+    if quality.window_accuracy is not None:
+        text += f"; {quality.window_accuracy:.2%} by window"
+    if quality.unfamiliar_share is not None:
+        text += f"; {quality.unfamiliar_share:.2%} unfamiliar"
+    return text
 
 
 def _settings(fields: dict[str, Any]) -> str:

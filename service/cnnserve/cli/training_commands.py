@@ -57,6 +57,7 @@ TRAINING_COMMANDS = [
         f"Measure a model on labelled data.\n\n{MODEL_HELP}",
         Argument(["model"]),
         Option(["--data"], type=PATH, required=True, help="its test part is used, if it has one"),
+        Option(["--foreign"], type=PATH, metavar="DIR", help="inputs that the model should call unfamiliar"),
         Option(["--json", "as_json"], is_flag=True),
         Option(
             ["--report"], type=PATH, help="the HTML report to write (default: MODEL-evaluation.html; none with --json)"

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import onnx
 
@@ -19,6 +19,7 @@ from cnnserve_training.data.examples import make_examples
 from cnnserve_training.data.given import Data, open_data
 from cnnserve_training.data.split import refuse_unused_rate
 from cnnserve_training.exporting.model_file import as_served
+from cnnserve_training.foreign import measure_foreign
 from cnnserve_training.importing.labels import Labels, read_labels
 from cnnserve_training.importing.preprocessing import Preprocessing
 from cnnserve_training.importing.sources import imported, is_module
@@ -37,6 +38,7 @@ def evaluate(
     model: "str | os.PathLike[str] | Classifier | nn.Module",
     data: Data,
     *,
+    foreign: Any = None,
     precision: Precision | None = None,
     labels: Labels | None = None,
     report: str | os.PathLike[str] | None = None,
@@ -46,7 +48,7 @@ def evaluate(
     """Measures a model file, a bundled model, a Classifier or a torch module, with the answers that `predict` gives.
 
     `data` is a path, whose test part is used if it has one, or a pair (x, y). A module needs the options that `export`
-    would need, and is left as it is.
+    would need, and is left as it is. `foreign` is a folder, or inputs, that the model should call unfamiliar.
     """
     with api_call(verbose) as notes:
         refuse_unknown(options, DataOptions, Preprocessing)
@@ -68,6 +70,7 @@ def evaluate(
                 class_indices(dataset.parts[role].labels, card.labels)
             except UsageError as error:
                 raise UsageError(f"{error}; {dataset.advice}") from error
+        caught = None if foreign is None else measure_foreign(classifier, foreign, reading)
         examples = make_examples(card.input, dataset.parts[role], card.labels, reading.for_inputs())
         measurements = [measure(classifier, examples)]
 
@@ -77,9 +80,9 @@ def evaluate(
                 measurements.insert(0, measure(Classifier(Network(network.float32_file, network.placement)), examples))
             name = Path(model).stem if isinstance(model, str | os.PathLike) else card.provenance.source
             filters = first_filters(onnx.load_from_string(network.float32_file.content))
-            write_report(report_path, name, dataset, split, measurements, [], filters)
+            write_report(report_path, name, dataset, split, measurements, [], filters, caught)
             note(f"report: {report_path}")
-        return evaluation_of(split, measurements, dataset.parts[role], notes.left_out)
+        return evaluation_of(split, measurements, dataset.parts[role], notes.left_out, caught)
 
 
 def _refuse_idle_options(card: Card, part: Part, reading: DataOptions) -> None:

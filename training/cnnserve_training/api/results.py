@@ -9,6 +9,7 @@ from cnnserve.card import Card
 from cnnserve.errors import UsageError
 from cnnserve_training.data.dataset import Part
 from cnnserve_training.fitting.history import Epoch
+from cnnserve_training.foreign import ForeignFigures
 from cnnserve_training.measurement import Measurement
 from cnnserve_training.notes import LeftOut
 from cnnserve_training.report.summary import summary_table
@@ -29,17 +30,22 @@ class Evaluation:
     split: str  # the part that was used: test, validation, train, or `given` if the data has no parts
     precision: str  # float32 or int8
     count: int
+    refused: int  # of `count`. They count as wrong
     accuracy: float
+    window_accuracy: float | None  # None unless signals have several windows
     calibration_error: float
     uncertain_share: float
+    unfamiliar_share: float | None  # None if the model has no detector
+    foreign: ForeignFigures | None
     classes: list[ClassFigures] = field(repr=False)
 
-    # One entry for each input that was used, in the data's order.
+    # One entry for each input that was answered, in the data's order.
     inputs: list[str] = field(repr=False)  # its path, or its place, like x[3]
     truth: list[str] = field(repr=False)
     predicted: list[str] = field(repr=False)
     probabilities: Doubles = field(repr=False)  # one column for each of `classes`
     uncertain: Marks = field(repr=False)
+    unfamiliar: Marks | None = field(repr=False)
 
     left_out: list[LeftOut] = field(repr=False)
     _table: str = field(repr=False)
@@ -52,33 +58,42 @@ class Evaluation:
         return {
             "split": self.split,
             "count": self.count,
+            "refused": self.refused,
             "accuracy": self.accuracy,
+            "window_accuracy": self.window_accuracy,
             "calibration_error": self.calibration_error,
             "uncertain_share": self.uncertain_share,
+            "unfamiliar_share": self.unfamiliar_share,
+            "foreign": asdict(self.foreign) if self.foreign else None,
             "classes": [asdict(each) for each in self.classes],
             "precision": self.precision,
         }
 
 
-def evaluation_of(split: str, measurements: list[Measurement], part: Part, left_out: list[LeftOut]) -> Evaluation:
+def evaluation_of(
+    split: str,
+    measurements: list[Measurement],
+    part: Part,
+    left_out: list[LeftOut],
+    foreign: ForeignFigures | None = None,
+) -> Evaluation:
     """The last of the measurements is of the file that is served."""
     served = measurements[-1]
     labels, quality = served.card.labels, served.quality()
     return Evaluation(
         split=split,
         precision=served.card.precision,
-        count=quality.count,
-        accuracy=quality.accuracy,
-        calibration_error=quality.calibration_error,
-        uncertain_share=quality.uncertain_share,
+        **quality.model_dump(exclude={"split", "classes"}),
+        foreign=foreign,
         classes=[ClassFigures(label, **each.model_dump()) for label, each in zip(labels, quality.classes, strict=True)],
         inputs=[part.name_of(origin) for origin in served.examples.origins[served.first_rows].tolist()],
         truth=[labels[index] for index in served.targets.tolist()],
         predicted=[labels[index] for index in served.answers.tolist()],
         probabilities=served.probabilities,
         uncertain=served.uncertain,
+        unfamiliar=served.unfamiliar,
         left_out=left_out,
-        _table=summary_table(split, measurements),
+        _table=summary_table(split, measurements, foreign),
     )
 
 
@@ -108,6 +123,7 @@ class Trained(Exported):
 
     @property
     def card(self) -> Card:
+        """Of the file that is served."""
         return self._of_leader()[0]
 
     @property

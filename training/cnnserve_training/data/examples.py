@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,7 @@ class Examples:
     origins: Integers  # the item of the part that it came from
     owners: Integers  # the answer that it counts towards: the windows of a signal share one, and a beat has its own
     groups: Integers
+    refused: tuple[int, ...] = ()  # the class of each input of the part that gave no rows
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -74,14 +75,18 @@ def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: 
     array, origins, matches = _already_framed(spec, part) or _prepared_on_disk(kind_of(spec), part, options)
     groups = np.unique(part.groups, return_inverse=True)[1][origins] if part.groups else origins
     rows = Selection(array, np.arange(len(array)))
+    unread = np.setdiff1d(np.arange(len(part.items)), origins)
     if not part.beats:
-        return Examples(rows, item_targets[origins], origins, origins, groups)
+        refused = tuple(item_targets[unread].tolist())
+        return Examples(rows, item_targets[origins], origins, origins, groups, refused)
 
     labels = [label for match in matches for label in match.labels]
     classified = np.array([bool(label) for label in labels])  # an unclassified beat still counts in the rhythm
     targets = np.full(len(rows), -1)
     targets[classified] = class_indices([label for label in labels if label], classes)
-    return Examples(rows, targets, origins, rows.indices, groups).where(classified)
+    unread_labels = [label for origin in unread for label in part.beats[origin].labels if label]
+    examples = Examples(rows, targets, origins, rows.indices, groups).where(classified)
+    return replace(examples, refused=tuple(class_indices(unread_labels, classes).tolist()))
 
 
 def _already_framed(spec: InputSpec, part: Part) -> tuple[NDArray[Any], Integers, list[Match]] | None:

@@ -20,7 +20,7 @@ from cnnserve_training.unfamiliarity.detector import with_detector
 
 @dataclass(frozen=True)
 class Published:
-    card: Card
+    card: Card  # of the file that is served
     int8_path: Path | None
     split: Literal["test", "validation"]
     measurements: list[Measurement]  # float32, then int8 if there is one
@@ -37,7 +37,7 @@ def publish(graph: onnx.ModelProto, card: Card, examples: Split, out: Path) -> P
     split: Literal["test", "validation"] = "test" if examples.test else "validation"
     measurements = [measure(as_served(*model), examples.test or examples.validation) for model in models]
     models = [model.updated(quality=found.quality(split)) for model, found in zip(models, measurements, strict=True)]
-    return Published(models[0].card, write_models(models, out), split, measurements)
+    return Published(models[-1].card, write_models(models, out), split, measurements)
 
 
 def finish(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool) -> list[Model]:

@@ -17,14 +17,13 @@ from cnnserve.errors import first_line
 from cnnserve.inputs.kind import InputKind
 from cnnserve_training.data.examples import Selection
 from cnnserve_training.data.split import Split
+from cnnserve_training.exporting.agreement import judge
 from cnnserve_training.exporting.model_file import Model, as_served, reference_of, weights_id
 from cnnserve_training.exporting.rounding import round_kernels
 from cnnserve_training.exporting.stem import fold_stem
-from cnnserve_training.measurement import Measurement, measure
 from cnnserve_training.notes import note, only_errors_from
 
-_LEAST_SPEED_UP, _MOST_LOSS, _MOST_LOSS_BY_CHANCE = 1.3, 0.003, 0.02
-_SMALL_SET = 2000
+_LEAST_SPEED_UP = 1.3
 _CALIBRATION_ROWS = 256
 _TOO_QUICK_TO_GAIN = 100e-6  # seconds a row: converting to and from integers would cost more than it saves
 
@@ -38,8 +37,8 @@ class _Batches:
 
 
 def try_int8(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool) -> Model | None:
-    """Ranges come from the train part, and the verdict from the validation part. It notes what it found."""
-    typical, check = examples.train.rows, examples.validation
+    """Ranges come from the train part. It notes what it found."""
+    typical = examples.train.rows
     original = as_served(graph, card, threads=1)
     if original.network.row_seconds < _TOO_QUICK_TO_GAIN:
         note("no int8 file: the network is too quick to gain from one")
@@ -56,15 +55,11 @@ def try_int8(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool
     if speed_up < _LEAST_SPEED_UP:
         note(f"no int8 file: it is {speed_up:.2f}x as fast here, short of {_LEAST_SPEED_UP}x")
         return None
-    before, after = measure(as_served(graph, card), check), measure(as_served(quantised, twin_card), check)
-    loss, count = _accuracy_lost(before, after, labelled), len(before.answers)
-    verdict = f"{speed_up:.2f}x as fast here, and {-100 * loss:+.2f} points on {count} held-out inputs"
-    # Each changed answer could as well have gone either way, which gives the spread that chance explains.
-    by_chance = 2 * np.sqrt(np.sum(before.answers != after.answers)) / count if count < _SMALL_SET else 0
-    if loss > max(_MOST_LOSS, min(by_chance, _MOST_LOSS_BY_CHANCE)):
-        note(f"no int8 file: it is {verdict}")
+    verdict = judge(as_served(graph, card), as_served(quantised, twin_card), examples, labelled)
+    if not verdict.as_good:
+        note(f"no int8 file: it is {speed_up:.2f}x as fast here, but {verdict.finding}")
         return None
-    note(f"int8 is {verdict}")
+    note(f"int8 is {speed_up:.2f}x as fast here, and as good: {verdict.finding}")
     return Model(quantised, twin_card)
 
 
@@ -119,10 +114,3 @@ def _speed_up(original: Classifier, twin: Classifier, batch: Floats) -> float:
             model.network.run(batch)
             turn[side] = time.thread_time() - started
     return float(seconds[:, 0].min() / seconds[:, 1].min())
-
-
-def _accuracy_lost(before: Measurement, after: Measurement, labelled: bool) -> float:
-    """Without labels, the float32 model's probabilities stand in for the truth."""
-    if labelled:
-        return float(np.mean(before.answers == before.targets) - np.mean(after.answers == after.targets))
-    return float(np.mean(before.confidence - before.probabilities[np.arange(len(after.answers)), after.answers]))

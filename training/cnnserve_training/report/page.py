@@ -14,8 +14,9 @@ from cnnserve.files import write_atomically
 from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.dataset import Dataset
 from cnnserve_training.fitting.history import Epoch
+from cnnserve_training.foreign import ForeignFigures
 from cnnserve_training.measurement import Measurement
-from cnnserve_training.report.summary import class_rows, overall_rows
+from cnnserve_training.report.summary import class_rows, overall_rows, remarks
 
 _MOST_CONFUSED, _MOST_MISTAKES, _MOST_FILTERS = 24, 24, 64
 _TEMPLATES = jinja2.Environment(
@@ -31,6 +32,7 @@ def write_report(
     measurements: list[Measurement],
     history: list[Epoch],
     filters: NDArray[Any] | None,
+    foreign: ForeignFigures | None = None,
 ) -> None:
     served = measurements[-1]
     page = _TEMPLATES.get_template("page.html.j2").render(
@@ -38,6 +40,7 @@ def write_report(
         card=served.card,
         dataset=dataset,
         overall=overall_rows(split, measurements),
+        remarks=remarks(served, foreign),
         changed=int((measurements[0].answers != served.answers).sum()) if len(measurements) > 1 else None,
         classes=class_rows(served, 200),
         history=history,

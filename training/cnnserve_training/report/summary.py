@@ -1,6 +1,7 @@
 """The short table that the terminal gets."""
 
 from cnnserve.terminal import table
+from cnnserve_training.foreign import ForeignFigures
 from cnnserve_training.measurement import Measurement
 
 _MOST_CLASSES = 12
@@ -11,12 +12,37 @@ def percent(share: float | None) -> str:
 
 
 def overall_rows(split: str, measurements: list[Measurement]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = [("file", f"{split} examples", "accuracy", "calibration error", "uncertain")]
-    for measurement in measurements:
-        found = measurement.quality()
-        figures = percent(found.accuracy), f"{found.calibration_error:.4f}", percent(found.uncertain_share)
-        rows.append((measurement.card.precision, f"{found.count:,}", *figures))
-    return rows
+    """The last measurement is of the file that is served, which comes first."""
+    files = [_overall_cells(split, each) for each in reversed(measurements)]
+    if len(files) > 1:
+        files[0]["file"] += " (served)"
+    return [tuple(files[0]), *(tuple(cells.get(title, "-") for title in files[0]) for cells in files)]
+
+
+def _overall_cells(split: str, measurement: Measurement) -> dict[str, str]:
+    found = measurement.quality()
+    cells = {"file": measurement.card.precision, f"{split} examples": f"{found.count:,}"}
+    cells["accuracy"] = percent(found.accuracy)
+    if found.window_accuracy is not None:
+        cells["by window"] = percent(found.window_accuracy)
+    cells |= {"calibration error": f"{found.calibration_error:.4f}", "uncertain": percent(found.uncertain_share)}
+    if found.unfamiliar_share is not None:
+        cells["unfamiliar"] = percent(found.unfamiliar_share)
+    return cells
+
+
+def remarks(served: Measurement, foreign: ForeignFigures | None) -> list[str]:
+    found, lines = served.quality(), []
+    if found.refused:
+        lines.append(f"Refused, and counted as wrong: {found.refused:,} of the {found.count:,} examples.")
+    if foreign:
+        caught = f"{percent(foreign.caught_share)} ({foreign.caught:,} of {foreign.count - foreign.refused:,})"
+        refused = f" Refused outright: {foreign.refused:,} more." if foreign.refused else ""
+        lines += [
+            f"Foreign inputs caught as unfamiliar: {caught}.{refused}",
+            f"False alarms on the labelled data: {percent(found.unfamiliar_share)}.",
+        ]
+    return lines
 
 
 def class_rows(measurement: Measurement, most: int) -> list[tuple[str, ...]]:
@@ -30,5 +56,7 @@ def class_rows(measurement: Measurement, most: int) -> list[tuple[str, ...]]:
     return [(title, "examples", "precision", "recall"), *rows]
 
 
-def summary_table(split: str, measurements: list[Measurement]) -> str:
-    return table(class_rows(measurements[-1], _MOST_CLASSES)) + "\n\n" + table(overall_rows(split, measurements))
+def summary_table(split: str, measurements: list[Measurement], foreign: ForeignFigures | None) -> str:
+    served = measurements[-1]
+    tables = table(class_rows(served, _MOST_CLASSES)), table(overall_rows(split, measurements))
+    return "\n\n".join([*tables, "\n".join(remarks(served, foreign))]).rstrip()
