@@ -249,3 +249,11 @@ def test_tables_of_series_in_a_wrapper_with_an_unlabelled_test_table(tmp_path):
     assert "leave out --name-pattern" in refusal(
         "train", "auto", "--data", tmp_path / "download/train.csv", "--name-pattern", "{label}"
     )
+
+
+@pytest.mark.parametrize("rows_of_a_class", [2, 6, 9, 30])
+def test_sorted_labels_of_equal_classes_are_no_clock(tmp_path, rows_of_a_class):
+    labels = np.repeat(np.arange(1, 6), rows_of_a_class)
+    np.savetxt(tmp_path / "t.tsv", np.column_stack([labels, RANDOM.normal(size=(len(labels), 80))]), "%g", "\t")
+    part = open_dataset(tmp_path / "t.tsv", None, DataOptions()).parts["train"]
+    assert list(part.labels) == [str(label) for label in labels]

@@ -28,6 +28,7 @@ _GROUP_NAME = re.compile(
 _SUMMARY = re.compile(r"(?:grand )?total:?|sum|average|mean", re.I)
 _NUMBERED = re.compile(r"(\D*?)[ _.-]?\d+(?:\.\d+)?")
 _MOST_CHANNELS, _LEAST_RUN = 64, 8
+_MOST_LABELS_A_ROW = 0.6
 
 
 def read_text(path: Path) -> str:
@@ -89,8 +90,11 @@ def _read(table: Table, options: DataOptions, path: Path) -> Part:
     label_column = named_label_column(names, options.label_column)
     axes = axis_columns(table, [column for column in table.numeric if column not in (label_column, group_column)])
     if label_column is None:
-        others = [column for column in range(table.width) if column not in (group_column, *axes)]
+        # Sorted labels of equal classes rise as evenly as a coarse clock does.
+        steps = [column for column in axes if is_time_name(names[column]) or not _repeats_whole_numbers(table, column)]
+        others = [column for column in range(table.width) if column not in (group_column, *steps)]
         label_column = _likely_label_column(table, [column for column in others if not is_axis_name(names[column])])
+        axes = [column for column in axes if column != label_column]
     columns = [column for column in table.numeric if column not in (label_column, group_column, *axes)]
     if not columns:
         raise UsageError("it has labels but no columns of numbers")
@@ -150,13 +154,19 @@ def _are_time_steps(runs: list[slice], names: list[str], columns: list[int]) -> 
     return are_named_apart or len(columns) < _LEAST_RUN or any(map(is_time_name, names))
 
 
+def _repeats_whole_numbers(table: Table, column: int) -> bool:
+    values = table.column(column)
+    is_whole = column not in table.layout.clocks and (values == values.round()).all()
+    return bool(is_whole and len(np.unique(values)) <= _MOST_LABELS_A_ROW * len(values))
+
+
 def _likely_label_column(table: Table, columns: list[int]) -> int:
     """The first or last column, whichever holds a few repeated names or whole numbers."""
     named, numbered = [], []
     for column in {*columns[:1], *columns[-1:]}:
         labels = [label_text(cell) for cell in table.texts(column)]
         distinct = set(labels)
-        if 1 < len(distinct) <= max(2, len(labels) * 0.6):
+        if 1 < len(distinct) <= max(2, _MOST_LABELS_A_ROW * len(labels)):
             if not any(NUMBER.fullmatch(label) for label in distinct):
                 named.append(column)
             elif all(label.lstrip("+-").isdigit() for label in distinct):
