@@ -1,12 +1,15 @@
 """What a signal model's card learns from its data: channel names, the least rate and the least length."""
 
+import io
+
 import numpy as np
 import pytest
 import scipy.io
+import soundfile
 
 from cnnserve import load
 from cnnserve.errors import BadInputError, UsageError
-from cnnserve_training import evaluate, train
+from cnnserve_training import LeftOutWarning, evaluate, train
 from cnnserve_training.auto.channel_names import shared_names
 
 RECIPE = """
@@ -111,3 +114,22 @@ def test_series_of_different_lengths_are_all_kept_and_answered(tmp_path):
     measured = evaluate(result.path, (rows, labels))
     assert (measured.count, measured.accuracy >= 0.9) == (20, True)
     assert load(result.path).predict(rows[3]).label == "1"
+
+
+def test_test_files_below_the_learned_rate_count_as_refused(tmp_path):
+    random = np.random.default_rng(0)
+
+    def file(label, rate):
+        seconds = np.arange(round(0.02 * rate) + 1) / rate
+        wave = np.sin(2 * np.pi * ((2000, 3000)[label] * seconds + random.random()))
+        soundfile.write(content := io.BytesIO(), wave / 2, rate, format="WAV")
+        return content.getvalue()
+
+    for part, rates in (("train", [12_000] * 40), ("test", [12_000] * 3 + [3000])):
+        for label in (0, 1):
+            (folder := tmp_path / "data" / part / str(label)).mkdir(parents=True)
+            for number, rate in enumerate(rates):
+                (folder / f"{number}.wav").write_bytes(file(label, rate))
+    with pytest.warns(LeftOutWarning):
+        result = train("auto", tmp_path / "data", out=tmp_path / "m.onnx", epochs=6, report=False)
+    assert (result.card.quality.refused, result.card.quality.accuracy, len(result.left_out)) == (2, 6 / 8, 2)

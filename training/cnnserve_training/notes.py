@@ -35,6 +35,7 @@ class Notes:
     verbose: bool = False  # whether they also go to stderr
     messages: list[str] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
+    already_left_out: set[LeftOut] = field(default_factory=set)  # a part may be read twice
 
 
 _current: ContextVar[Notes | None] = ContextVar("notes", default=None)
@@ -66,6 +67,9 @@ def note(message: str) -> None:
 def note_left_out(name: str, reason: str) -> None:
     left_out = LeftOut(name, reason)
     if notes := _current.get():
+        if left_out in notes.already_left_out:
+            return
+        notes.already_left_out.add(left_out)
         notes.left_out.append(left_out)
     note(f"left out {left_out}")
 

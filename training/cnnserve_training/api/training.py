@@ -24,7 +24,7 @@ from cnnserve_training.auto.signal_card import learn_input
 from cnnserve_training.auto.signals import survey_signals
 from cnnserve_training.data.dataset import DataOptions, Dataset, Kind
 from cnnserve_training.data.given import IN_MEMORY, Data, open_data, with_classes, with_part
-from cnnserve_training.data.split import split_examples
+from cnnserve_training.data.split import split_examples, with_test_as_served
 from cnnserve_training.exporting.background import choose_background
 from cnnserve_training.exporting.graph import to_onnx
 from cnnserve_training.exporting.model_file import as_served, first_card
@@ -132,6 +132,8 @@ def train(
         graph = to_onnx(fitted.network, spec.shape, kind_of(spec).normalize(split.validation.rows[:8]))
         card = _card_of(graph, plan, dataset, run.seed)
         spec = learned.for_card(lambda: as_served(graph, card), split)
+        if spec != learned.for_reading:
+            split = with_test_as_served(split, spec, dataset, reading)
         published = publish(graph, card.model_copy(update={"input": spec, "background": background}), split, path)
         replaced.note_lost_int8(published.int8_path)
         checkpoint.path.unlink()

@@ -42,6 +42,14 @@ def split_examples(recipe: Recipe, dataset: Dataset, options: DataOptions, seed:
     return Split(whole.where(~held), whole.where(held), test)
 
 
+def with_test_as_served(split: Split, spec: InputSpec, dataset: Dataset, options: DataOptions) -> Split:
+    """The test part read again under `spec`, which may refuse files that training's own reading took."""
+    if "test" not in dataset.parts:
+        return split
+    test = make_examples(spec, dataset.parts["test"], dataset.class_names(), options.for_inputs())
+    return Split(split.train, split.validation, test)
+
+
 def refuse_unused_rate(spec: InputSpec, options: DataOptions) -> None:
     if isinstance(spec, SignalInput) and spec.sample_rate is None:
         refuse_given("the model's input has no rate to resample to", sample_rate=options.sample_rate)
