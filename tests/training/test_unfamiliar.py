@@ -13,6 +13,7 @@ from cnnserve.engine.session import Session
 from cnnserve_training import export, train
 from cnnserve_training.unfamiliarity.distance import add_logs, fit_distance
 from cnnserve_training.unfamiliarity.nodes import Nodes
+from tests.support import foreign
 from tests.support.datasets import stripes
 from tests.support.models import graph_of
 
@@ -98,3 +99,48 @@ def test_a_short_signal_is_held_to_looser_limits_than_a_long_one():
     detector = Detector(views=["a"], row_limits=[3], mean_limits=[1], usual_rows=16)
     distances, first_rows = np.full((1 + 2 + 16, 1), 2, np.float32), np.array([0, 1, 3])
     assert unfamiliar_inputs(detector, distances, first_rows).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("members", [2, 3])
+def test_an_ensemble_on_channels_that_mostly_never_change(tmp_path, members):
+    random, recipe = np.random.default_rng(0), tmp_path / "m.toml"
+    x = [
+        np.vstack([calls(random, number % 2)[:512], random.uniform(0.5, 2, (5, 1)) * np.ones(512)])
+        for number in range(300)
+    ]
+    recipe.write_text(f"""
+        members = {members}
+        layers = [
+            {{ type = "conv", channels = 24, kernel = 7, activation = "relu" }},
+            {{ type = "conv", channels = 24, kernel = 7, activation = "relu" }},
+            {{ type = "max_pool", size = 50 }},
+            {{ type = "dense" }},
+        ]
+        input = {{ kind = "signal", channels = 6, length = 512 }}
+        training = {{ epochs = 1, batch_size = 32, learning_rate = 0.003 }}
+    """)
+    model = cnnserve.load(train(recipe, data=(x[:200], np.arange(200) % 2), out=tmp_path / "m.onnx"))
+    assert "spectrum" in model.card.detector.views
+    assert share_unfamiliar(model, x[200:]) <= 0.1
+    assert share_unfamiliar(model, [each + random.standard_normal(each.shape) for each in x[:20]]) == 1
+
+
+def test_a_frame_of_sensor_noise_is_not_a_grainy_surface(tmp_path):
+    random = np.random.default_rng(0)
+
+    def surface():
+        light = np.linspace(0, random.uniform(15, 60), 64) + random.uniform(0, 100)
+        return (light + random.normal(0, random.uniform(0.5, 4), (64, 64))).clip(0, 255).astype(np.uint8)
+
+    torch.manual_seed(0)
+    layers = torch.nn.Conv2d(1, 64, 5), torch.nn.ReLU(), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten()
+    module, typical = torch.nn.Sequential(*layers, torch.nn.Linear(64, 2)), [surface() for _ in range(300)]
+    export(module, tmp_path / "m.onnx", size=64, mean=0.5, std=0.25, framing="stretch", calibrate=typical[:200])
+    model = cnnserve.load(tmp_path / "m.onnx", precision="float32")
+    frames = foreign.black_frames(random, 40, 64)
+    assert share_unfamiliar(model, typical[200:]) <= 0.08
+    assert share_unfamiliar(model, frames) == 1
+    plainness = model.card.detector.views.index("plainness")
+    batch = (np.float32(frames)[:, np.newaxis] / 255 - 0.5) / 0.25
+    distances = Session(model.network.file.content).run(batch)[1]
+    assert distances[:, plainness].min() > model.card.detector.row_limits[plainness]

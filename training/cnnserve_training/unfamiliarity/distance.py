@@ -15,7 +15,7 @@ from cnnserve_training.unfamiliarity.nodes import Nodes
 _LEAST_IN_CLASS, _MOST_CLASSES = 5, 32
 _MOST_CLUSTERS, _LEAST_IN_CLUSTER = 12, 40
 _MOST_DIRECTIONS = 96
-_SHRINKAGE = 0.02
+_SHRINKAGE, _LEAST_SPREAD = 0.02, 1e-4
 _LEAST = 0.5  # added to a squared distance, so that rounding cannot make it negative
 
 
@@ -68,7 +68,8 @@ def add_logs(nodes: Nodes, views: dict[str, Distance]) -> str:
 
 def fit_distance(view: Floats, classes: Integers) -> Distance:
     mean, spread = view.mean(axis=0, dtype=np.float64), view.std(axis=0, dtype=np.float64)
-    scale = 1 / (spread + 0.1 * np.median(spread) + 1e-6)  # a filter that never responds must not count without limit
+    # A filter or channel that never changes must not count without limit, even where most are so: rounding would rule.
+    scale = 1 / (spread + max(0.1 * np.median(spread), 0.01 * spread.mean(), _LEAST_SPREAD))
     scaled = ((view - mean) * scale).astype(np.float32)
     count, features = scaled.shape
     axes = _main_axes(scaled, max(1, min(count // 3, _MOST_DIRECTIONS)))

@@ -15,7 +15,7 @@ from cnnserve.engine.session import Session
 from cnnserve_training.unfamiliarity.nodes import Nodes
 
 OF_THE_NETWORK = ("layers", "meaning")
-ONE_SIDED = ("doubt", "steadiness")  # single numbers, of which only a high one is odd
+ONE_SIDED = ("doubt", "plainness", "steadiness")  # single numbers, of which only a high one is odd
 
 _DENSE = ("Gemm", "MatMul")
 _FLATTENING = ("Flatten", "Reshape", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax", "MaxPool")
@@ -52,6 +52,8 @@ def add_views(nodes: Nodes, card: Card, has_many_examples: bool) -> dict[str, st
         views["layout"] = _layout(nodes, source, spec.shape)
     if has_many_examples:  # it takes much validation data: on its training data a network has no doubts
         views["doubt"] = _doubt(nodes, logits, len(card.labels))
+    elif min(spec.height, spec.width) >= _GRID:
+        views["plainness"] = _plainness(nodes, views.get("layout") or _layout(nodes, source, spec.shape))
     return views
 
 
@@ -80,9 +82,16 @@ def _inner_tensors(model: onnx.ModelProto, card: Card) -> tuple[list[str], str |
 def _float_shapes(model: onnx.ModelProto, card: Card, names: list[str]) -> dict[str, tuple[int, ...]]:
     """Of those that have a row for each input. Found by a run, which works where shape inference gives up."""
     names = list(dict.fromkeys(names))
-    batch = reference_inputs(0, 3, card.input.shape)
-    found = zip(names, showing(model, names).run(batch, names) if names else [], strict=True)
-    return {name: each.shape[1:] for name, each in found if each.dtype == np.float32 and each.shape[:1] == (3,)}
+    if not names:
+        return {}
+    session = showing(model, names)
+    # Two sizes of batch, since a first axis of something else, such as an ensemble's members, may match one.
+    two, three = (session.run(reference_inputs(0, rows, card.input.shape), names) for rows in (2, 3))
+    return {
+        name: first.shape[1:]
+        for name, first, second in zip(names, two, three, strict=True)
+        if first.dtype == np.float32 and first.shape[:1] + second.shape[:1] == (2, 3)
+    }
 
 
 def showing(model: onnx.ModelProto, names: list[str], threads: int = 1) -> Session:
@@ -178,6 +187,13 @@ def _layout(nodes: Nodes, source: str, shape: tuple[int, ...]) -> str:
     rows = nodes.add("Reshape", across, nodes.integers([-1, channels * height, _GRID]))
     down = np.tile(_cells(height).T, channels) / channels
     return nodes.add("Flatten", nodes.add("MatMul", nodes.floats(down), rows))
+
+
+def _plainness(nodes: Nodes, layout: str) -> str:
+    """How little the cells of the layout differ. Behind a lens cap, a sensor's noise can pass for a fine grain."""
+    cells = _GRID**2
+    deviations = nodes.add("Abs", nodes.add("MatMul", layout, nodes.floats(np.eye(cells) - 1 / cells)))
+    return nodes.add("Neg", nodes.add("Log", nodes.affine(deviations, np.full((cells, 1), 1 / cells), [_LEAST_CHANGE])))
 
 
 def _cells(size: int, cells: int = _GRID) -> np.ndarray:
