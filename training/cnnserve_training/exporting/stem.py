@@ -39,6 +39,8 @@ def fold_stem(model: onnx.ModelProto) -> None:
 
     blocks, folded_name = f"{stem.output[0]}/blocks", f"{stem.output[0]}/folded_weights"
     graph.initializer.append(numpy_helper.from_array(folded.reshape(-1, 4 * channels, height, width), folded_name))
+    if sum(stem.input[1] in node.input for node in graph.node) == 1:  # left unused, it makes ONNX Runtime print advice
+        graph.initializer.remove(constants[stem.input[1]])
     folding = helper.make_node("SpaceToDepth", stem.input[:1], [blocks], blocks, blocksize=2)
     inputs, halved = [blocks, folded_name, *stem.input[2:]], [each // 2 for each in strides]
     block_pads = [*((before + lead) // 2), *overhang]
