@@ -21,8 +21,9 @@ ARGS =
 serve: .venv-serve/installed
 	exec .venv-serve/bin/cnnserve serve $(ARGS)
 
+# More processes than a small machine has cores, since many tests wait for a server.
 test: .venv/installed
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check .

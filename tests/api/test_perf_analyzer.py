@@ -28,9 +28,16 @@ def perf_analyzer(tmp_path_factory):
 def test_it_runs_on_random_bytes(server, perf_analyzer, tensors, tmp_path):
     target = ["-m", "mnist", "-u", f"127.0.0.1:{server.port}", "--request-count", "50"]
     formats = ["--input-tensor-format", tensors, "--output-tensor-format", tensors]
+
+    def counted():
+        return server.client.get("/v2/models/mnist/stats").json()["model_stats"][0]["inference_count"]
+
+    before = counted()
     ran = subprocess.run([*perf_analyzer, *target, *formats], capture_output=True, text=True, timeout=60, cwd=tmp_path)
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert "Inference count: 50" in ran.stdout
+    # It starts to send before it first reads the statistics, so the server's count in its report may be short.
+    assert all(line in ran.stdout for line in ("Request count: 50", "Inference count: "))
+    assert counted() - before == 50
 
 
 def test_the_statistics_have_every_stage_that_it_reads(server):
