@@ -34,7 +34,7 @@ def test_the_answers_shape(server):
     answer = server.predict("mnist", DIGIT).json()
     [result] = answer["results"]
     assert (answer["model"], answer["version"]) == ("mnist", "1")
-    assert result == {**result["top"][0], "uncertain": False, "top": result["top"]}
+    assert result == {**result["top"][0], "uncertain": False, "unfamiliar": False, "top": result["top"]}
     assert (result["label"], result["index"], len(result["top"])) == ("7", 7, 5)
     everything = [each["probability"] for each in server.result("mnist", DIGIT, params={"top_k": 99})["top"]]
     assert everything == sorted(everything, reverse=True)

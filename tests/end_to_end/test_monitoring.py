@@ -103,4 +103,4 @@ def test_drift_fires_on_clothes_and_not_on_digits_and_the_dashboard_has_data(dat
             eventually(lambda expression=expression: query(expression))
         assert not firing()
         send("fashion-mnist", 3000)
-        eventually(lambda: {"CnnserveClassDrift", "CnnserveConfidenceDrift"} == firing())
+        eventually(lambda: {"CnnserveClassDrift", "CnnserveConfidenceDrift", "CnnserveUnfamiliarInput"} == firing())

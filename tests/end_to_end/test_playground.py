@@ -162,7 +162,8 @@ def test_with_a_key_behind_a_prefix_and_with_markup_in_names(visit, tmp_path):
 
 
 def test_the_api_reference_needs_no_internet(visit, server):
-    expect(visit(f"{server.url}/docs").get_by_text("Classify images or signals")).to_be_visible()
+    page = visit(f"{server.url}/docs")
+    expect(page.get_by_role("button", name="POST /v1/models/{name}/predict Classify images")).to_be_visible()
 
 
 def test_a_report_holds_everything_in_one_file(visit, tmp_path):

@@ -6,11 +6,14 @@ import pytest
 import cnnserve
 from cnnserve.engine.loading import bundled_names
 from cnnserve.settings import BUNDLED_MODELS
+from cnnserve_training.data.dataset import DataOptions
+from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.heartbeats import MITDB_RECORDS
 from cnnserve_training.data.published import find_idx
 from cnnserve_training.recipe import load_recipe
+from tests.support import foreign
 from tests.support.commands import run
-from tests.support.handwriting import ALTERATIONS
+from tests.support.handwriting import ALTERATIONS, drawn
 from tests.support.heartbeats import score_records
 from tests.support.paper_photos import SCENES
 
@@ -36,7 +39,7 @@ def test_the_cards_figures(data, file):
         "evaluate", file, "--data", name if name == "amplitude" else data, "--json", "--precision", "float32"
     ).json()
     assert (stated.split, found["count"]) == ("test", stated.count)
-    for figure in ("accuracy", "calibration_error", "uncertain_share"):
+    for figure in ("accuracy", "calibration_error", "uncertain_share", "unfamiliar_share"):
         assert found[figure] == pytest.approx(getattr(stated, figure), abs=5e-4)
     assert [each["recall"] for each in found["classes"]] == pytest.approx(
         [each.recall for each in stated.classes], abs=5e-3
@@ -48,8 +51,42 @@ def test_the_cards_figures(data, file):
 @pytest.mark.parametrize("alteration", ALTERATIONS)
 def test_digits_as_people_make_them(data, alteration):
     test, random = find_idx(data / "mnist").parts["test"], np.random.default_rng(0)
-    results = cnnserve.load("mnist").predict_many(ALTERATIONS[alteration](digit, random) for digit in test.items[::25])
+    digits = (ALTERATIONS[alteration](digit, random) for digit in test.items[::25])
+    results = list(cnnserve.load("mnist").predict_many(digits))
     assert np.mean(np.array([result.label for result in results]) == test.labels[::25]) >= 0.98
+    assert np.mean([result.unfamiliar for result in results]) <= 0.05
+
+
+def test_drawn_digits_are_familiar():
+    random, digits = np.random.default_rng(0), np.arange(200) % 10
+    results = list(cnnserve.load("mnist").predict_many(drawn(digit, random) for digit in digits))
+    assert np.mean([int(result.label) for result in results] == digits) >= 0.98
+    assert np.mean([result.unfamiliar for result in results]) <= 0.05
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+@pytest.mark.parametrize(
+    ("name", "other", "least"),
+    [("mnist", "fashion-mnist", 0.95), ("fashion-mnist", "mnist", 0.85), ("cifar10", "fashion-mnist", 0.85)],
+)
+def test_foreign_pictures_are_unfamiliar(data, name, other, least, precision):
+    model, random = cnnserve.load(name, precision=precision), np.random.default_rng(0)
+
+    def caught(pictures):
+        return np.mean([result.unfamiliar and result.uncertain for result in model.predict_many(pictures)])
+
+    assert model.card.quality.unfamiliar_share <= 0.02
+    assert caught(open_dataset(data, other, DataOptions()).parts["test"].items[:2000]) >= least
+    assert caught(foreign.noise_pictures(random, 200)) >= 0.95
+    assert caught(foreign.flat_pictures(random, 20)) == 1
+
+
+def test_strips_without_a_heart_are_never_believed():
+    model = cnnserve.load("ecg")
+    for strips in foreign.strips_without_a_heart(np.random.default_rng(0), 20).values():
+        results = list(model.predict_many(strips, sample_rate=360))
+        assert all(result.uncertain for result in results)
+        assert np.mean([result.unfamiliar for result in results]) >= 0.95
 
 
 @pytest.mark.parametrize("scene", SCENES)

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
 
@@ -53,3 +53,32 @@ ALTERATIONS = {
     "thin pen": lambda digit, random: encoded(255 - thinned(digit), compress_level=1),
     "tinted JPEG": _tinted,
 }
+
+
+def _arc(x, y, across, down, start, end):
+    angles = np.radians(np.linspace(start, end, 12))
+    return list(zip(x + across * np.cos(angles), y + down * np.sin(angles), strict=True))
+
+
+_STROKES = [
+    [_arc(0.5, 0.5, 0.3, 0.5, -90, 270)],
+    [[(0.55, 0), (0.5, 0.5), (0.45, 1)]],
+    [[*_arc(0.5, 0.27, 0.3, 0.27, 190, 390), (0.15, 1), (0.85, 1)]],
+    [_arc(0.45, 0.24, 0.3, 0.24, 210, 450) + _arc(0.45, 0.74, 0.34, 0.26, 270, 510)],
+    [[(0.3, 0), (0.15, 0.6), (0.85, 0.6)], [(0.7, 0.05), (0.65, 1)]],
+    [[(0.8, 0), (0.28, 0), (0.24, 0.45), *_arc(0.45, 0.7, 0.33, 0.3, 240, 510)]],
+    [_arc(0.75, 0.7, 0.55, 0.7, 265, 180) + _arc(0.5, 0.74, 0.3, 0.26, 180, -170)],
+    [[(0.15, 0), (0.8, 0), (0.4, 1)]],
+    [_arc(0.5, 0.23, 0.25, 0.23, 90, 450), _arc(0.5, 0.73, 0.3, 0.27, -90, 270)],
+    [[*_arc(0.48, 0.25, 0.28, 0.25, 0, 360), (0.68, 1)]],
+]
+
+
+def drawn(digit, random):
+    """As a mouse draws on the playground's pad: of any size and slant, and a little shaky."""
+    pad, height = Image.new("L", (280, 280), 255), random.uniform(130, 220)
+    shaping = height * np.array([[random.uniform(0.75, 1.1), 0], [random.uniform(-0.25, 0.1), 1]])
+    for stroke in _STROKES[digit]:
+        points = (np.array(stroke) - 0.5) @ shaping + 140 + random.normal(0, 2, (len(stroke), 2))
+        ImageDraw.Draw(pad).line([tuple(point) for point in points], 0, 18, joint="curve")
+    return np.asarray(pad)

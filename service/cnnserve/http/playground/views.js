@@ -33,8 +33,11 @@ export function showNoAnswer(message) {
 }
 
 export function showAnswer(result) {
-  const badges = result.uncertain ? [element("span", { className: "uncertain" }, "uncertain")] : [];
-  const overall = result.windows ? " on average over the signal" : "";
+  const doubt = result.unfamiliar ? "unlike the training data" : "uncertain";
+  const badges = result.uncertain ? [element("span", { className: "uncertain" }, doubt)] : [];
+  const decides = (segment) => segment.stands_out && !segment.unfamiliar && segment.label === result.label;
+  const where = result.segments?.some(decides) ? " where it stands out" : " on average over the signal";
+  const overall = result.windows ? where : "";
   byId("verdict").replaceChildren(element("strong", {}, result.label), percent(result.probability) + overall, ...badges);
   const rows = result.top.map(({ label, probability }) => {
     const bar = element("span", { className: "bar" });
