@@ -72,7 +72,7 @@ def test_nothing_grows_with_the_number_of_requests(tmp_path):
         return sys.getallocatedblocks()
 
     with TestClient(host) as client:
-        before = blocks_after(200)
+        before = blocks_after(1500)  # by which time the interpreter's bounded caches have filled
         assert blocks_after(1000) - before < 500  # one object a request would add 1,000
 
 
