@@ -15,6 +15,8 @@ FORMAT_VERSION: Final = 2
 
 Floats = NDArray[np.float32]
 Share = Annotated[float, Field(ge=0, le=1)]
+Framing = Literal["stretch", "pad", "crop", "ink"]
+MeasuredOn = Literal["test", "validation", "cross-validation"]
 
 
 class Strict(BaseModel):
@@ -46,7 +48,7 @@ class ImageInput(_Standardised):
     channels: Literal[1, 3]
     height: PositiveInt
     width: PositiveInt
-    framing: Literal["stretch", "crop", "ink"]
+    framing: Framing
     crop_share: Annotated[float, Field(gt=0, le=1)]
     interpolation: Literal["bilinear", "bicubic", "lanczos"]
     background: Annotated[int, Field(ge=0, le=255)]
@@ -81,6 +83,8 @@ class SignalInput(_Standardised):
     min_sample_rate: PositiveFloat | None = None
     channel_names: tuple[Annotated[str, Field(min_length=1)], ...] | None = None  # each a name or a pattern
     any_lone_channel: bool = False  # whether a file's only channel is taken whatever its name
+    mix_down: bool = False  # whether stereo is averaged into the one channel
+    find_sound: bool = False  # whether the quiet before and after a sound is left out
 
     @model_validator(mode="after")
     def _options_fit(self) -> Self:
@@ -89,6 +93,8 @@ class SignalInput(_Standardised):
             and not len(self.channel_names) == len({*self.channel_names}) == self.channels
         ):
             raise ValueError(f"channel_names needs a different name for each of the {self.channels} channels")
+        if self.mix_down and self.channels != 1:
+            raise ValueError("mix_down needs one channel")
         if self.min_length and self.min_length > self.length:
             raise ValueError("min_length cannot be above length")
         if self.min_sample_rate and self.min_sample_rate > (self.sample_rate or 0):
@@ -156,9 +162,9 @@ class ClassQuality(Strict):
 
 
 class Quality(Strict):
-    """Measured on this very file, through the serving code."""
+    """Measured on this very file, through the serving code; or in cross-validation, on the members of its ensemble."""
 
-    split: Literal["test", "validation"]
+    split: MeasuredOn
     count: int
     refused: int = 0  # of `count`. They count as wrong in `accuracy` and in recall
     accuracy: Share

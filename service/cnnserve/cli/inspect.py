@@ -8,11 +8,18 @@ from typing import Any
 from cnnserve.card import Card, Quality
 from cnnserve.classifier import load
 from cnnserve.engine.loading import bundled_names
+from cnnserve.errors import UsageError
 from cnnserve.terminal import printable, table
 
 
-def inspect(subject: str, as_json: bool) -> None:
-    if subject in bundled_names() or Path(subject).suffix.lower() == ".onnx":
+def inspect(subject: str, as_json: bool, as_recipe: bool) -> None:
+    is_model = subject in bundled_names() or Path(subject).suffix.lower() == ".onnx"
+    if as_recipe:
+        if as_json or not is_model:
+            raise UsageError("--recipe takes a model, and prints TOML: give an ONNX file, and leave out --json")
+        print(importlib.import_module("cnnserve_training.recipe_text").recipe_text(load(subject).card), end="")
+        return
+    if is_model:
         served = load(subject)
         found, summary = served.card.model_dump(mode="json"), _summary(served.card, served.network.float32_file.card)
     else:

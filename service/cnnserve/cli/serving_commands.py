@@ -85,5 +85,6 @@ SERVING_COMMANDS = [
         "Show a model's card, or a recipe's layers.",
         Argument(["subject"], metavar="MODEL_OR_RECIPE"),
         Option(["--json", "as_json"], is_flag=True),
+        Option(["--recipe", "as_recipe"], is_flag=True, help="print the TOML that trains the model again"),
     ),
 ]

@@ -1,11 +1,13 @@
 """The options of the commands that cnnserve_training carries out."""
 
 from fractions import Fraction
+from typing import get_args
 
 import click
 from click import Argument, Option
 
 from cnnserve.cli.parameters import COUNT, HERTZ, INDEX, MODEL_HELP, PATH, PRECISION, FiniteRange, command
+from cnnserve.settings import Device
 
 
 def _numbers(text: str, separator: str = ",") -> list[float]:
@@ -19,6 +21,7 @@ def _sizes(text: str) -> list[float]:
     return _numbers(text, "x")
 
 
+_FRAMINGS = click.Choice(["stretch", "pad", "crop", "ink"])
 _OVERWRITE = Option(["--overwrite"], is_flag=True, help="replace --out even if it is not a model for the same task")
 _BACKGROUND = Option(
     ["--background"], metavar="LABEL", help="the class of a long signal in which nothing happens, such as normal"
@@ -47,7 +50,18 @@ TRAINING_COMMANDS = [
         _BACKGROUND,
         Option(["--epochs"], type=COUNT),
         Option(["--seed"], type=INDEX, default=0),
-        Option(["--pretrained"], metavar="timm/NAME", help="fine-tune this backbone"),
+        Option(["--pretrained"], metavar="auto|timm/NAME", help="start from a backbone: one chosen by trial, or this"),
+        Option(["--size"], type=_sizes, metavar="SIZE", help="of the network's pictures: SIDE or HEIGHTxWIDTH"),
+        Option(["--framing"], type=_FRAMINGS, help="how pictures are brought to that size"),
+        Option(
+            ["--window"], metavar="LENGTH", help="of a signal that the network sees: samples, or like 1.5s or 200ms"
+        ),
+        Option(["--hop"], metavar="LENGTH", help="from one window to the next, likewise"),
+        Option(["--learning-rate"], type=FiniteRange(min=0, min_open=True)),
+        Option(["--batch-size"], type=click.IntRange(min=2)),
+        Option(
+            ["--device"], type=click.Choice(get_args(Device)), default="auto", help="auto takes a GPU if there is one"
+        ),
         Option(["--report"], type=PATH, help="the HTML report to write (default: beside the model)"),
         *_DATA_OPTIONS,
     ),
@@ -88,11 +102,7 @@ TRAINING_COMMANDS = [
             metavar="NUMBERS",
             help="likewise. For a model that takes pixels of 0..255: --mean 0 --std 1/255",
         ),
-        Option(
-            ["--framing"],
-            type=click.Choice(["stretch", "crop", "ink"]),
-            help="how images were brought to size in training",
-        ),
+        Option(["--framing"], type=_FRAMINGS, help="how images were brought to size in training"),
         Option(["--crop-share"], type=FiniteRange(min=0.01), help="0.875 for 'resize to 256, crop to 224'"),
         Option(["--interpolation"], type=click.Choice(["bilinear", "bicubic", "lanczos"]), help="default: bilinear"),
         Option(

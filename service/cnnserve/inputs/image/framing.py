@@ -32,9 +32,27 @@ def frame(spec: ImageInput, decoded: Picture | Pixels) -> Pixels:
     if spec.framing == "ink":
         return frame_ink(decoded.image, spec)[np.newaxis]
     image = on_background(decoded.image, spec.background)
-    image = _crop(image, spec) if spec.framing == "crop" else _resize(image, (spec.width, spec.height), spec)
+    image = _crop(image, spec) if spec.framing == "crop" else _resize(image, _whole_size(image, spec), spec)
     image, mode = to_srgb(image, decoded.profile), "L" if spec.channels == 1 else "RGB"
-    return _channels_first(np.asarray(image if image.mode == mode else image.convert(mode)))
+    pixels = _channels_first(np.asarray(image if image.mode == mode else image.convert(mode)))
+    return pixels if pixels.shape == spec.shape else _padded(pixels, spec)
+
+
+def _whole_size(image: Image.Image, spec: ImageInput) -> tuple[int, int]:
+    if spec.framing == "stretch":
+        return spec.width, spec.height
+    scale = min(spec.width / image.width, spec.height / image.height)
+    return max(1, round(image.width * scale)), max(1, round(image.height * scale))
+
+
+def _padded(pixels: Pixels, spec: ImageInput) -> Pixels:
+    """In the middle of the colour that the network sees as zero."""
+    padded = np.empty(spec.shape, np.uint8)
+    padded.T[:] = np.rint(255 * np.clip(spec.mean, 0, 1))
+    _, height, width = pixels.shape
+    top, left = (spec.height - height) // 2, (spec.width - width) // 2
+    padded[:, top : top + height, left : left + width] = pixels
+    return padded
 
 
 def _channels_first(pixels: Pixels) -> Pixels:

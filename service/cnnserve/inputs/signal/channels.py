@@ -33,6 +33,7 @@ class Wanted:
     names: tuple[str, ...] = ()  # the model's, as its card has them
     any_lone_channel: bool = False
     length: int | None = None  # of the model's window
+    mix_down: bool = False
 
 
 def from_array(array: NDArray[Any], channels: int | None) -> Signal:
@@ -85,6 +86,9 @@ def _channels(wanted: Wanted) -> str:
 
 def select_channels(signal: Signal, wanted: Wanted) -> Signal:
     count = len(signal.values)
+    if wanted.mix_down and count == 2 and wanted.column is None and not signal.names:
+        reserve(4 * signal.values.shape[1])
+        return replace(signal, values=signal.values.mean(axis=0, dtype=np.float32, keepdims=True))
     if wanted.column is None and wanted.count in (count, None) and not (wanted.names and signal.names):
         return signal
     names = dict(enumerate(signal.names)) or dict.fromkeys(range(count), "")

@@ -55,9 +55,8 @@ class SignalKind(SampledKind):
 
     @cached_property
     def wanted(self) -> Wanted:
-        return Wanted(
-            self.spec.channels, None, self.spec.channel_names or (), self.spec.any_lone_channel, self.spec.length
-        )
+        spec = self.spec
+        return Wanted(spec.channels, None, spec.channel_names or (), spec.any_lone_channel, spec.length, spec.mix_down)
 
     def prepare(self, source: Source, options: Options, limits: Limits) -> Prepared:
         values, rate = self.read(source, options, limits)

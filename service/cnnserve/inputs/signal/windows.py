@@ -10,10 +10,12 @@ from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.prepared import LazyRows, Prepared, Spans
 from cnnserve.inputs.signal.resampling import in_callers_samples, require_length, resample, stretch_between
+from cnnserve.inputs.signal.sound import sound_in
 from cnnserve.limits import Limits, require_within
 
 _UNSTATED_LEAST_SHARE = 1 / 8  # of the model's rate: telephone speech passes for a model of 48 kHz
 _CLOCK_SLACK = 1.02
+_FRAMES_IN_WINDOW, _LEAST_FRAME = 32, 16
 
 
 def cut_windows(spec: SignalInput, values: Floats, rate: float | None, hop: int | None, limits: Limits) -> Prepared:
@@ -29,9 +31,10 @@ def cut_windows(spec: SignalInput, values: Floats, rate: float | None, hop: int 
     values = resample(values, stretch, limits)
     if last < 0:
         return Prepared(_padded(spec, values)[np.newaxis], sample_rate=used_rate)
-    if last == 0:
-        return Prepared(values[np.newaxis], sample_rate=used_rate)
-    starts = np.append(np.arange(0, last, step), last)  # the last window ends with the signal, so none of it is unseen
+    first, last = _starts_around_sound(spec, values) or (0, last)
+    if first == last:
+        return Prepared(values[np.newaxis, :, first : first + spec.length], sample_rate=used_rate)
+    starts = np.append(np.arange(first, last, step), last)  # the last window ends with the signal, so none is unseen
     windows = sliding_window_view(values, spec.length, axis=1).transpose(1, 0, 2)
     spans = Spans(
         in_callers_samples(starts, stretch, samples),
@@ -40,8 +43,20 @@ def cut_windows(spec: SignalInput, values: Floats, rate: float | None, hop: int 
         rate=rate,
         hop=step,
     )
-    spans.ends[-1] = samples
+    if last + spec.length == values.shape[1]:
+        spans.ends[-1] = samples
     return Prepared(LazyRows(len(starts), lambda rows: windows[starts[rows]]), spans, used_rate, whole=values)
+
+
+def _starts_around_sound(spec: SignalInput, values: Floats) -> tuple[int, int] | None:
+    """Of the first and the last window. Windows of quiet would outvote a short sound."""
+    sound = sound_in(values, max(_LEAST_FRAME, spec.length // _FRAMES_IN_WINDOW)) if spec.find_sound else None
+    if sound is None:
+        return None
+    first, last = sound[0], sound[1] - spec.length
+    if first >= last:
+        first = last = min(max(0, (first + last) // 2), values.shape[1] - spec.length)
+    return first, last
 
 
 def _require_rate(spec: SignalInput, rate: float | None) -> None:
