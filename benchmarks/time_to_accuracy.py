@@ -21,6 +21,7 @@ from cnnserve_training.data.examples import Examples, make_examples
 from cnnserve_training.data.split import held_out
 from cnnserve_training.fitting.checkpoint import Checkpoint
 from cnnserve_training.fitting.hardware import training_hardware
+from cnnserve_training.fitting.learner import Learner
 from cnnserve_training.fitting.loop import fit
 from cnnserve_training.network.builder import build_network
 from cnnserve_training.recipe import Recipe, load_recipe
@@ -90,9 +91,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, training_hardware() as hardware:
         started = time.perf_counter()
         network = build_network(recipe.layers, recipe.input.shape, recipe.classes)
-        reached = fit(network, recipe, train, validation, hardware, 0, Checkpoint(Path(folder, "run"), ""))[
-            -1
-        ].validation_accuracy
+        learner = Learner(network, recipe, train, validation, hardware, 0)
+        reached = fit([learner], Checkpoint(Path(folder, "run"), "", ""))[-1].validation_accuracy
         ours = time.perf_counter() - started
     best, theirs = conventional(recipe, train, validation, options.target or reached, options.patience * ours)
     print(

@@ -21,7 +21,6 @@ from tests.support.handwriting import ALTERATIONS, drawn
 from tests.support.paper_photos import SCENES
 
 _BUNDLED = ("mnist", "fashion-mnist", "cifar10")
-_BACKBONE = "timm/resnet18.a1_in1k"
 _UNSEEN_SPEAKERS = ("george", "theo")
 _FOREIGN, _ALTERED = 2000, 300
 
@@ -49,7 +48,7 @@ def _cases(data: Path, random: np.random.Generator) -> Iterator[Case]:
         yield name, cnnserve.load(name, threads=1), familiar, others | (photos if name != "cifar10" else {})
 
     for name, folder, held_out in (("ants and bees", "photos", "val"), ("tiles", "tiles", "test")):
-        model = _trained(folder, data / folder, pretrained=_BACKBONE)
+        model = _trained(folder, data / folder, pretrained="auto")
         own = {"held-out photos": sorted((data / folder / held_out).rglob("*.jpg"))}
         yield name, model, own, photos | {"black frames": foreign.black_frames(random, 40)}
 

@@ -248,3 +248,13 @@ def test_public_orientation_examples_agree(data):
 
 def test_the_heic_decoder_is_past_its_known_flaws():
     assert tuple(map(int, pillow_heif.libheif_version().split("."))) >= (1, 23, 7)
+
+
+@pytest.mark.parametrize(("size", "kept"), [((400, 100), np.s_[:, 12:20, :]), ((5, 10), np.s_[:, :, 8:24])])
+def test_padding_keeps_the_whole_picture_and_its_shape(size, kept):
+    spec = image_spec(channels=3, height=32, width=32, framing="pad", mean=(0.2, 0.4, 0.6), std=(1, 1, 1))
+    expected = np.empty((3, 32, 32), np.uint8)
+    expected.T[:], expected[kept] = (51, 102, 153), 255
+    np.testing.assert_array_equal(
+        prepared(spec, save(np.full((*size[::-1], 3), 255, np.uint8), "PNG")).rows[0], expected
+    )

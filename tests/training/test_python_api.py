@@ -222,7 +222,7 @@ REFUSED = {
     "a pair (x, y)": lambda: train("auto", TONES),
     "no option 'epoch'": lambda: train("auto", (TONES, Y), epoch=1),
     "epochs: Input should be greater than 0": lambda: train("auto", (TONES, Y), epochs=0),
-    "leave out `learning_rate`": lambda: train("auto", (TONES, Y), learning_rate=0.1),
+    "leave out `augment`": lambda: train("auto", (TONES, Y), augment={"shift": 1}),
     "leave out `label_column`": lambda: train("auto", (TONES, Y), label_column=0),
     "leave out `groups`": lambda: train("amplitude", groups=Y),
     "leave out `pretrained`": lambda: train(Small(), (PICTURES, Y), pretrained="timm/resnet18.a1_in1k"),

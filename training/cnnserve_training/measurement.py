@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from cnnserve.answers.answer import OVERFLOW
-from cnnserve.answers.scores import Doubles, Marks
-from cnnserve.card import Card, ClassQuality, Quality
+from cnnserve.answers.scores import Doubles, Marks, Scores
+from cnnserve.card import Card, ClassQuality, MeasuredOn, Quality
 from cnnserve.classifier import Classifier
 from cnnserve.errors import BadInputError
 from cnnserve_training.data.dataset import Integers
@@ -48,7 +47,7 @@ class Measurement:
         right = self.answers == self.targets
         return [(int(own.sum()), float(self.confidence[own].mean()), float(right[own].mean())) for own in members]
 
-    def quality(self, split: Literal["test", "validation"] = "test") -> Quality:
+    def quality(self, split: MeasuredOn = "test") -> Quality:
         right, size = self.answers == self.targets, len(self.card.labels)
         refused = np.array(self.examples.refused, np.int64)
         actual = np.bincount(np.concatenate([self.targets, refused]), minlength=size).tolist()
@@ -73,13 +72,16 @@ class Measurement:
 
 
 def measure(classifier: Classifier, examples: Examples) -> Measurement:
+    return measure_scores(classifier.run(examples.rows), examples)
+
+
+def measure_scores(scores: Scores, examples: Examples) -> Measurement:
     first_rows = np.unique(examples.owners, return_index=True)[1]
-    scores = classifier.run(examples.rows)
     if scores.overflowed is not None:  # `predict` has no answer for it either
         raise BadInputError(f"example {examples.origins[scores.overflowed][0]}: {OVERFLOW}")
     verdicts = scores.by_input(first_rows)
     marks, window_answers = (verdicts.uncertain, verdicts.unfamiliar), scores.logits.argmax(axis=1)
-    return Measurement(classifier.card, examples, first_rows, verdicts.probabilities, *marks, window_answers)
+    return Measurement(scores.card, examples, first_rows, verdicts.probabilities, *marks, window_answers)
 
 
 def _share(part: int, whole: int) -> float | None:

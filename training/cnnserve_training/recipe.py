@@ -2,9 +2,18 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from cnnserve.card import InputSpec, Share, Strict
 from cnnserve.errors import UsageError, describe_invalid
@@ -12,9 +21,13 @@ from cnnserve_training.network.layers import Layer
 
 RECIPES = Path(__file__).parent / "recipes"
 
+Pooling = Literal["own", "average_and_max"]
+ProbeName = Literal["samples", "spectrum", "kernels", "backbone"]
+
 
 class Training(Strict):
     epochs: PositiveInt
+    passes: PositiveInt = 1  # over the data in each epoch
     batch_size: Annotated[int, Field(ge=2)]
     optimizer: Literal["sgd", "adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat
@@ -25,6 +38,7 @@ class Training(Strict):
     loss: Literal["cross_entropy", "logistic", "squared_error", "hinge"] = "cross_entropy"
     label_smoothing: Share = 0
     balance: Share = 0
+    even_draws: Share = 0
     init: Literal["torch", "glorot", "he"] = "torch"
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     small_size: PositiveInt | None = None
@@ -33,29 +47,71 @@ class Training(Strict):
 
 class Augment(Strict):
     flip: bool = False
+    flip_vertical: bool = False
+    transpose: bool = False
+    exposure: NonNegativeFloat = 0
     shift: NonNegativeInt = 0
     rotate: NonNegativeFloat = 0
     zoom: Annotated[float, Field(ge=0, lt=1)] = 0
+    whole_samples: bool = False  # zooming takes the nearest sample, and so blurs nothing
     gain: Annotated[float, Field(ge=0, lt=1)] = 0
     noise: NonNegativeFloat = 0
     invert: Share = 0
     channels: PositiveInt | None = None
+    tilt: NonNegativeFloat = 0
+    noise_floor: NonNegativeFloat = 0
+    mask: Share = 0
 
 
 class Recipe(Strict):
     description: str = ""
     data: str | None = None
     classes: Annotated[int, Field(ge=2)] = 10  # for `inspect`; in training, the data decides
+    background: str | None = None
     pretrained: str | None = None
+    pooling: Pooling = "own"
     layers: tuple[Layer, ...] = ()
-    members: Annotated[int, Field(ge=1, le=16)] = 1
+    members: Annotated[int, Field(ge=0, le=16)] = 1
+    folds: bool = False
+    probes: tuple[ProbeName, ...] = ()
     input: InputSpec
     training: Training
     augment: Augment = Augment()
 
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.pretrained and self.layers:
+            raise ValueError("a `pretrained` backbone brings its own layers: leave out `layers`")
+        if not self.pretrained and self.pooling != "own":
+            raise ValueError("`pooling` is for a `pretrained` backbone")
+        if self.probes and not self.folds:
+            raise ValueError("`probes` are weighed by their answers out of fold: add `folds = true`")
+        if self.members < (2 if self.folds else 1) and (self.members or not self.probes):
+            raise ValueError("`members` is at least 1, or 2 with `folds`; or 0 with `probes`")
+        for probe in self.probes:
+            if not (self.pretrained if probe == "backbone" else self.input.kind == "signal"):
+                raise ValueError(f"the {probe} probe needs {'`pretrained`' if probe == 'backbone' else 'a signal'}")
+        self._require_usable_augment()
+        return self
+
+    def _require_usable_augment(self) -> None:
+        asked = self.augment.model_dump(exclude_defaults=True).keys()
+        if self.input.kind != "image" and (idle := asked & {"flip_vertical", "transpose", "exposure"}):
+            raise ValueError(f"augment.{min(idle)} is for pictures")
+        if self.augment.transpose and self.input.shape[1] != self.input.shape[2]:
+            raise ValueError("augment.transpose needs a square input")
+        if not self.spectrogram and (idle := asked & {"tilt", "noise_floor", "mask"}):
+            raise ValueError(f"augment.{min(idle)} needs a spectrogram as the first layer")
+
+    @property
+    def spectrogram(self) -> bool:
+        return bool(self.layers) and self.layers[0].type == "spectrogram"
+
     def with_epochs(self, epochs: int | None) -> "Recipe":
-        training = self.training.model_copy(update={"epochs": epochs or self.training.epochs})
-        return self.model_copy(update={"training": training})
+        return self.with_training(epochs=epochs or self.training.epochs)
+
+    def with_training(self, **fields: object) -> "Recipe":
+        return self.model_copy(update={"training": self.training.model_copy(update=fields)})
 
 
 def recipe_names() -> list[str]:

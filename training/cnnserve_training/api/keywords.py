@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+from cnnserve.card import Framing
 from cnnserve_training.data.dataset import Kind
-from cnnserve_training.importing.preprocessing import Framing, Interpolation
+from cnnserve_training.importing.preprocessing import Interpolation
 
 
 class PreprocessingKeywords(TypedDict, total=False):
@@ -34,8 +35,10 @@ class EvaluateKeywords(PreprocessingKeywords, total=False):
 
 
 class TrainKeywords(EvaluateKeywords, total=False):
-    """With how to train a module."""
+    """With what steers the training."""
 
+    window: int | str | None
+    hop: int | str | None
     learning_rate: float | None
     batch_size: int | None
     augment: Mapping[str, float] | None

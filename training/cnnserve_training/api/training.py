@@ -1,39 +1,43 @@
 """Training: data, recipe, network, model file and report."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
-import onnx
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import nn
 
-from cnnserve.card import Card, LayerSummary, Provenance, Strict
+from cnnserve.card import Strict
+from cnnserve.classifier import load
 from cnnserve.errors import UsageError
 from cnnserve.inputs.kinds import kind_of
+from cnnserve.settings import Device
 from cnnserve_training.api.calls import api_call, model_path, writable_path
 from cnnserve_training.api.keywords import TrainKeywords
+from cnnserve_training.api.plan import Plan, plan_of
 from cnnserve_training.api.replacing import replaced_by
 from cnnserve_training.api.results import Trained, evaluation_of
 from cnnserve_training.auto.choice import choose_recipe
-from cnnserve_training.auto.images import survey_images
-from cnnserve_training.auto.own_module import ModuleSchedule, recipe_for_module
+from cnnserve_training.auto.image_survey import survey_images
+from cnnserve_training.auto.own_module import ModuleAugment, recipe_for_module
 from cnnserve_training.auto.signal_card import learn_input
-from cnnserve_training.auto.signals import survey_signals
+from cnnserve_training.auto.signal_survey import survey_signals
+from cnnserve_training.auto.steering import Steering, steered
+from cnnserve_training.auto.trials import Trials
 from cnnserve_training.data.dataset import DataOptions, Dataset, Kind
 from cnnserve_training.data.given import IN_MEMORY, Data, open_data, with_classes, with_part
 from cnnserve_training.data.split import split_examples, with_test_as_served
 from cnnserve_training.exporting.background import choose_background
 from cnnserve_training.exporting.graph import to_onnx
-from cnnserve_training.exporting.model_file import as_served, first_card
+from cnnserve_training.exporting.model_file import as_served
 from cnnserve_training.exporting.publish import publish
+from cnnserve_training.fitting.hardware import training_hardware
 from cnnserve_training.fitting.run import checkpoint_for, run_training
 from cnnserve_training.importing.labels import Labels, read_labels
 from cnnserve_training.importing.preprocessing import Preprocessing
-from cnnserve_training.importing.torch_modules import OwnModule
 from cnnserve_training.network.summary import summarise
+from cnnserve_training.notes import note
 from cnnserve_training.options import checked, option, refuse_given, refuse_unknown
 from cnnserve_training.recipe import Recipe, load_recipe
 from cnnserve_training.report.page import first_filters, write_report
@@ -41,20 +45,9 @@ from cnnserve_training.torch_state import borrowed_torch
 
 
 class _RunOptions(Strict):
-    epochs: PositiveInt | None = None
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
     pretrained: str | None = None
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """What is to be trained, and what its card will say of that."""
-
-    recipe: Recipe
-    source: str
-    description: str
-    layers: list[LayerSummary]
-    module: OwnModule | None = None
+    device: Device = "auto"
 
 
 def train(
@@ -71,6 +64,7 @@ def train(
     epochs: int | None = None,
     seed: int = 0,
     pretrained: str | None = None,
+    device: Device = "auto",
     report: str | os.PathLike[str] | bool = True,
     verbose: bool = False,
     **options: Unpack[TrainKeywords],
@@ -83,12 +77,12 @@ def train(
     `background` is the class of a long signal in which nothing happens.
     Without `overwrite`, only a model with the same labels and input is replaced.
     """
-    with api_call(verbose) as notes, borrowed_torch(with_gpus=True):
-        refuse_unknown(options, DataOptions, Preprocessing, ModuleSchedule)
-        run = checked(_RunOptions, {"epochs": epochs, "seed": seed, "pretrained": pretrained})
+    run = checked(_RunOptions, {"seed": seed, "pretrained": pretrained, "device": device})
+    with api_call(verbose) as notes, borrowed_torch(with_gpus=True), training_hardware(run.device) as hardware:
+        refuse_unknown(options, DataOptions, Preprocessing, Steering, ModuleAugment)
         reading, stated = checked(DataOptions, options), checked(Preprocessing, options)
-        schedule = checked(ModuleSchedule, options)
-        _refuse_misplaced(recipe, run, stated, schedule)
+        steering, augment = checked(Steering, {"epochs": epochs, **options}), checked(ModuleAugment, options).augment
+        _refuse_misplaced(recipe, run, stated, augment)
         if validation is not None:
             refuse_given("groups only shape the split that `validation` replaces", groups=groups)
         written = _written_recipe(recipe)
@@ -108,52 +102,54 @@ def train(
 
         if isinstance(recipe, nn.Module):
             torch.manual_seed(run.seed)  # lazy layers draw their weights on the first trial input
-            chosen, module = recipe_for_module(recipe, dataset, reading, stated, schedule, run.epochs)
-            plan = _Plan(chosen, module.name, f"{module.name} trained on {dataset.name}.", [], module)
+            chosen, module = recipe_for_module(recipe, dataset, reading, stated, steering, augment)
+            plan = Plan(chosen, module.name, f"{module.name} trained on {dataset.name}.", [], module)
+        elif written:
+            plan = plan_of(steered(written, steering, stated), Path(recipe), dataset)
         else:
-            chosen = written or choose_recipe(dataset, reading, run.pretrained, run.epochs)
-            plan = _plan_of(chosen.with_epochs(run.epochs), Path(recipe), dataset, is_written=written is not None)
-        background = choose_background(background, dataset.class_names(), plan.recipe.input, by_name=recipe == "auto")
-        sizes_may_vary = recipe == "auto" and replaced.cards and _differs_in_size(dataset, reading)
-        learned = learn_input(plan.recipe.input, dataset, reading)
+            chosen = choose_recipe(Trials(dataset, reading, hardware), run.pretrained, steering, stated)
+            plan = plan_of(chosen, Path("auto"), dataset)
+        chosen, classes = plan.recipe, dataset.class_names()
+        stated_background = chosen.background if background is None else background
+        background = choose_background(stated_background, classes, chosen.input, by_name=recipe == "auto")
+        sizes_may_vary = recipe == "auto" and replaced.cards and _size_is_chosen(dataset, reading, chosen)
+        learned = learn_input(chosen.input, dataset, reading)
         replaced.require_input(learned.for_reading, resized_from=dataset.name if sizes_may_vary else None)
-        split = split_examples(
-            plan.recipe.model_copy(update={"input": learned.for_reading}), dataset, reading, run.seed
-        )
+        split = split_examples(chosen.model_copy(update={"input": learned.for_reading}), dataset, reading, run.seed)
 
-        checkpoint = checkpoint_for(path, plan.recipe, run.seed, split, dataset.class_names(), plan.module)
-        fitted = run_training(plan.recipe, len(dataset.class_names()), split, run.seed, checkpoint, plan.module)
+        checkpoint = checkpoint_for(path, chosen, run.seed, split, classes, plan.module)
+        fitted = run_training(chosen, len(classes), split, run.seed, checkpoint, plan.module, hardware)
         if plan.module and isinstance(recipe, nn.Module):
             plan.module.copy_weights_to(recipe)
-        if not fitted.is_leader:
+        if hardware.rank:
             return Trained(path, None, notes.left_out, notes.messages, fitted.history)
 
-        spec = plan.recipe.input
-        graph = to_onnx(fitted.network, spec.shape, kind_of(spec).normalize(split.validation.rows[:8]))
-        card = _card_of(graph, plan, dataset, run.seed)
+        graph = to_onnx(fitted.network, chosen.input.shape, kind_of(chosen.input).normalize(split.validation.rows[:8]))
+        card = plan.card_of(graph, dataset, run.seed)
         spec = learned.for_card(lambda: as_served(graph, card), split)
         if spec != learned.for_reading:
             split = with_test_as_served(split, spec, dataset, reading)
-        published = publish(graph, card.model_copy(update={"input": spec, "background": background}), split, path)
+        card = card.model_copy(update={"input": spec, "background": background})
+        published = publish(graph, card, split, path, fitted.out_of_fold)
+        note(_cost_of_a_request(path))
         replaced.note_lost_int8(published.int8_path)
-        checkpoint.path.unlink()
+        checkpoint.path.unlink(missing_ok=True)  # probes alone write none
         role, measurements = published.split, published.measurements
         if report_path:
             write_report(report_path, path.stem, dataset, role, measurements, fitted.history, first_filters(graph))
-        measured_part = dataset.parts.get(role, dataset.parts["train"])
-        evaluation = evaluation_of(role, measurements, measured_part, notes.left_out)
-        outcome = published.card, evaluation
+        measured_part = dataset.parts["train" if role == "cross-validation" or role not in dataset.parts else role]
+        outcome = published.card, evaluation_of(role, measurements, measured_part, notes.left_out)
         return Trained(path, published.int8_path, notes.left_out, notes.messages, fitted.history, report_path, outcome)
 
 
-def _refuse_misplaced(recipe: object, run: _RunOptions, stated: Preprocessing, schedule: ModuleSchedule) -> None:
+def _refuse_misplaced(recipe: object, run: _RunOptions, stated: Preprocessing, augment: object) -> None:
     if not isinstance(recipe, str | os.PathLike | nn.Module):
         raise UsageError(f'a recipe is "auto", a name, a TOML file or a torch.nn.Module, not a {type(recipe).__name__}')
     if recipe != "auto":
         refuse_given("a backbone brings its own layers and input, and goes with `auto`", pretrained=run.pretrained)
     if not isinstance(recipe, nn.Module):
-        of_modules = stated.model_dump(exclude={"sample_rate"}) | schedule.model_dump()
-        refuse_given("the recipe sets the input and the training, unless it is a module", **of_modules)
+        of_modules = stated.model_dump(exclude={"sample_rate", "size", "framing"}) | {"augment": augment}
+        refuse_given("the recipe sets these, unless it is a module", **of_modules)
 
 
 def _written_recipe(recipe: str | os.PathLike[str] | nn.Module) -> Recipe | None:
@@ -172,13 +168,14 @@ def _kind_taken(written: Recipe | None, run: _RunOptions, stated: Preprocessing)
     return "image" if run.pretrained or stated.framing or has_two_sides else None
 
 
-def _differs_in_size(dataset: Dataset, options: DataOptions) -> bool:
-    """Whether its inputs do, so that a model's size is a choice and not a fact of the data."""
+def _size_is_chosen(dataset: Dataset, options: DataOptions, recipe: Recipe) -> bool:
+    """Whether the model's size is a choice, and not a fact of the data."""
     part = dataset.parts["train"]
     if part.beats:
         return False
-    sizes = survey_images(part).sizes if dataset.kind == "image" else survey_signals(part, options).lengths.tolist()
-    return len(set(sizes)) > 1
+    if dataset.kind == "image":
+        return {(height, width) for width, height in survey_images(part).sizes} != {recipe.input.shape[1:]}
+    return len(set(survey_signals(part, options).lengths.tolist())) > 1
 
 
 def _default_out(recipe: str | os.PathLike[str] | nn.Module, dataset: Dataset) -> str:
@@ -196,15 +193,7 @@ def _report_path(report: object, model: Path) -> Path | None:
     return path
 
 
-def _plan_of(recipe: Recipe, given: Path, dataset: Dataset, is_written: bool) -> _Plan:
-    on_other_data = is_written and recipe.data is not None and not dataset.name.startswith(recipe.data)
-    description = recipe.description
-    if on_other_data or not description:
-        description = f"{given.stem} trained on {dataset.name}."
-    return _Plan(recipe, given.name, description, summarise(recipe, len(dataset.class_names())))
-
-
-def _card_of(graph: onnx.ModelProto, plan: _Plan, dataset: Dataset, seed: int) -> Card:
-    recorded = plan.recipe.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
-    provenance = Provenance(source=plan.source, dataset=dataset.name, credit=dataset.credit, seed=seed, recipe=recorded)
-    return first_card(graph, plan.description, dataset.class_names(), plan.recipe.input, provenance, plan.layers)
+def _cost_of_a_request(path: Path) -> str:
+    served = load(path, threads=1)
+    row = "picture" if served.kind.medium == "image" else "window"
+    return f"a request costs its decoding, and {1000 * served.network.row_seconds:.2g} ms of a core here for each {row}"

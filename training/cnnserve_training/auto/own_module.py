@@ -7,23 +7,23 @@ from torch import nn
 from cnnserve.card import Strict
 from cnnserve.errors import UsageError
 from cnnserve_training.auto.choice import note_choices
-from cnnserve_training.auto.images import survey_images
+from cnnserve_training.auto.image_survey import survey_images
 from cnnserve_training.auto.schedule import batching_for
-from cnnserve_training.auto.signals import survey_signals
+from cnnserve_training.auto.signal_survey import survey_signals
+from cnnserve_training.auto.steering import Steering, steered
 from cnnserve_training.data.dataset import DataOptions, Dataset, Part
 from cnnserve_training.importing.preprocessing import Preprocessing, input_spec
 from cnnserve_training.importing.torch_modules import OwnModule, Shape
+from cnnserve_training.options import refuse_given
 from cnnserve_training.recipe import Recipe, parse_recipe
 
 _EPOCHS, _LEARNING_RATE, _WEIGHT_DECAY = 20, 1e-3, 0.01
 _NEVER_REDUCED = 2**20  # as a least side
 
 
-class ModuleSchedule(Strict):
+class ModuleAugment(Strict):
     """The recipe checks the values."""
 
-    learning_rate: float | None = None
-    batch_size: int | None = None
     augment: dict[str, Any] | None = None
 
 
@@ -32,8 +32,8 @@ def recipe_for_module(
     dataset: Dataset,
     options: DataOptions,
     stated: Preprocessing,
-    schedule: ModuleSchedule,
-    epochs: int | None,
+    steering: Steering,
+    augment: dict[str, Any] | None,
 ) -> tuple[Recipe, OwnModule]:
     """With it comes the copy of the module that is to be trained."""
     part = dataset.parts["train"]
@@ -41,6 +41,7 @@ def recipe_for_module(
         raise UsageError("ECG records with beat annotations need a recipe, such as `ecg`, and not a module")
     if (stated.mean is None) != (stated.std is None):
         raise UsageError("give both `mean` and `std`, or neither to take them from the data")
+    refuse_given("a module's window is the `size` that it takes", window=steering.window)
     network = OwnModule(module, stated)
     if dataset.kind == "image":
         shape, measured = _image_input(network, part, stated)
@@ -49,9 +50,10 @@ def recipe_for_module(
     network.get_ready_to_learn(shape, len(dataset.class_names()))
     spec = input_spec(shape, stated.model_copy(update=measured | stated.model_dump(exclude_none=True)))
 
-    training = {"epochs": epochs or _EPOCHS, "learning_rate": _LEARNING_RATE, "weight_decay": _WEIGHT_DECAY}
-    training |= batching_for(part, len(part.items)) | schedule.model_dump(exclude={"augment"}, exclude_none=True)
-    recipe = parse_recipe({"input": spec.model_dump(), "training": training, "augment": schedule.augment or {}})
+    training = {"epochs": _EPOCHS, "learning_rate": _LEARNING_RATE, "weight_decay": _WEIGHT_DECAY}
+    training |= batching_for(part, len(part.items)) | steering.schedule
+    recipe = parse_recipe({"input": spec.model_dump(), "training": training, "augment": augment or {}})
+    recipe = steered(recipe, steering, Preprocessing())
     note_choices(recipe, part, network.name)
     return recipe, network
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cnnserve.card import Floats, InputSpec, SignalInput
 from cnnserve.classifier import Classifier
 from cnnserve_training.auto.sampling import NothingReadableError
-from cnnserve_training.auto.signals import survey_signals
+from cnnserve_training.auto.signal_survey import survey_signals
 from cnnserve_training.data.dataset import DataOptions, Dataset, Integers
 from cnnserve_training.data.split import Split
 from cnnserve_training.notes import note

@@ -1,41 +1,44 @@
-"""The window, network and augmentation for a set of signals."""
+"""What a sample of the signals is like."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from cnnserve.answers.scores import Doubles
 from cnnserve.card import Floats, SignalInput
-from cnnserve.errors import UsageError
+from cnnserve.inputs.formats import AUDIO_FORMATS, format_of
 from cnnserve.inputs.signal.channels import Wanted, finite_floats
 from cnnserve.inputs.signal.kind import SignalKind
 from cnnserve.inputs.signal.names import match_each
 from cnnserve.inputs.signal.reading import load_signal
+from cnnserve.inputs.signal.sound import sound_in
 from cnnserve.inputs.sources import Source
 from cnnserve.limits import DEFAULT_LIMITS
 from cnnserve_training.auto.channel_names import Names, shared_names
-from cnnserve_training.auto.draft import FROM_SCRATCH, HALVING_POOL, Draft, Fields, conv
 from cnnserve_training.auto.sampling import mean_and_std, read_sample
 from cnnserve_training.data.dataset import DataOptions, Part
 
-_SHORTEST_WINDOW, _LONGEST_WINDOW = 8, 16_384
+SPEECH_RATE = 16_000
+
 _VALUES_KEPT = 4096  # of each channel of each signal, for the statistics
-_MANY_RECORDINGS = 200
-_LONGEST_SERIES, _LONGEST_OF_FEW_SERIES = 2048, 512
-_ALIKE = 0.8  # the shortest over the longest, in recordings that were meant to be of one length
+_MOST_VALUES_IN_SPECTRUM = 2**18
+_SOUND_FRAME = 0.03  # seconds: longer than the gaps between a faulty bearing's knocks
+_SOUND_SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
 
 
 @dataclass(frozen=True)
 class SignalSurvey:
-    """What a sample of the signals is like."""
-
     channels: int
     rate: float | None
     lengths: Doubles  # at that rate
     values: Floats  # some from each signal, by channel
     names: Names | None
     stated_rates: list[float]
+    is_mixed_down: bool  # they are sound files, of which one channel is made
+    sound_share: float  # of the signals: those in which a sound stands out from quiet
+    treble_share: float  # of a typical signal's energy: that which speech's rate cannot hold
 
     def scaling(self) -> dict[str, list[float]]:
         return mean_and_std(self.values)
@@ -47,6 +50,8 @@ class _Glimpse:
     length: int
     rate: float | None
     names: Names
+    has_sound: bool
+    treble_share: float
 
     def in_order_of(self, names: Names | None) -> Floats:
         order = match_each(dict(enumerate(self.names)), names) if names else None
@@ -59,12 +64,16 @@ class _Glimpse:
 def survey_signals(part: Part, options: DataOptions, stated: SignalInput | None = None) -> SignalSurvey:
     """`stated` is a recipe's input."""
     wanted = replace(SignalKind(stated).wanted if stated else Wanted(), column=options.column)
+    if not stated and options.column is None and all(read_sample(part, _is_sound_file)):
+        wanted = replace(wanted, mix_down=True)
 
     def read(item: Source) -> _Glimpse:
         signal = load_signal(item, wanted, 2 * DEFAULT_LIMITS.max_samples)
         values = finite_floats(signal.values)
         thinned = values[:, :: 1 + values.shape[1] // _VALUES_KEPT].copy()
-        return _Glimpse(thinned, values.shape[1], options.sample_rate or signal.rate, signal.names)
+        rate = options.sample_rate or signal.rate
+        has_sound = rate is not None and sound_in(values, max(1, round(_SOUND_FRAME * rate))) is not None
+        return _Glimpse(thinned, values.shape[1], rate, signal.names, has_sound, _treble_share(values, rate))
 
     glimpses = read_sample(part, read)
     count = Counter(len(each.values) for each in glimpses).most_common(1)[0][0]
@@ -73,53 +82,26 @@ def survey_signals(part: Part, options: DataOptions, stated: SignalInput | None 
     rate = options.sample_rate or _commonest_rate(glimpses)
     lengths = np.array([each.length_at(rate) for each in glimpses], np.float64).round()
     values = np.concatenate([each.in_order_of(names) for each in glimpses], axis=1)
-    return SignalSurvey(count, rate, lengths, values, names, [each.rate for each in glimpses if each.rate])
+    rates = [each.rate for each in glimpses if each.rate]
+    sound, treble = np.mean([(each.has_sound, each.treble_share) for each in glimpses], axis=0)
+    return SignalSurvey(count, rate, lengths, values, names, rates, wanted.mix_down and count == 1, sound, treble)
+
+
+def _is_sound_file(item: Source) -> bool:
+    if isinstance(item, Path):
+        return item.suffix.lower() in _SOUND_SUFFIXES
+    return isinstance(item, bytes) and format_of(item) in AUDIO_FORMATS
+
+
+def _treble_share(values: Floats, rate: float | None) -> float:
+    if not rate or rate <= SPEECH_RATE:
+        return 0
+    start = values[:, :_MOST_VALUES_IN_SPECTRUM].astype(np.float64)
+    power = (np.abs(np.fft.rfft(start - start.mean(axis=1, keepdims=True))) ** 2).sum(axis=0)
+    return float(power[int(len(power) * SPEECH_RATE / rate) :].sum() / (power.sum() or 1))
 
 
 def _commonest_rate(glimpses: list[_Glimpse]) -> float | None:
     """A rate that comes from a time column is only right to a few digits."""
     rates = [float(f"{each.rate:.4g}") if each.rate % 1 else each.rate for each in glimpses if each.rate]
     return Counter(rates).most_common(1)[0][0] if rates else None
-
-
-def draft_for_signals(part: Part, options: DataOptions) -> Draft:
-    survey = survey_signals(part, options)
-    length, hop, min_length = _window(survey.lengths, len(part.items))
-    if length < _SHORTEST_WINDOW:
-        raise UsageError(f"signals of {length} samples are too short for a convolutional network")
-    spec: Fields = {"kind": "signal", "channels": survey.channels, "length": length, "hop": hop}
-    spec |= {"sample_rate": survey.rate, "min_length": min_length, **survey.scaling()}
-    augment = {"shift": max(1, length // 32), "zoom": 0.05 if length <= 1024 else 0, "gain": 0.1, "noise": 0.03}
-    windows_each = (survey.lengths - length).clip(min=0) / hop + 1
-    fields = {"layers": _layers(length), "input": spec, "training": FROM_SCRATCH, "augment": augment}
-    return Draft(fields, round(len(part.items) * float(windows_each.mean())))
-
-
-def _window(lengths: Doubles, count: int) -> tuple[int, int, int | None]:
-    """Its length, hop and least length. Ready-cut series are used whole, and recordings are cut with an overlap."""
-    shortest, longest = int(lengths.min()), int(lengths.max())
-    if shortest == longest <= _LONGEST_WINDOW:
-        return longest, longest, None
-    is_many = count >= _MANY_RECORDINGS
-    if longest <= (_LONGEST_SERIES if is_many else _LONGEST_OF_FEW_SERIES) and shortest < _ALIKE * longest:
-        return longest, max(1, longest // 2), 1
-    length = int(np.quantile(lengths, 0.02, method="lower"))  # nearly every signal has this many samples
-    if not is_many:  # shorter windows make more examples
-        length = max(min(length, 32), length // 2)
-    length = min(length, _LONGEST_WINDOW // 2)
-    has_short_ones = shortest < (2 * length if is_many else length)  # of many, the survey has seen only some
-    return length, max(1, length // 2), max(1, min(shortest, length) // 2) if has_short_ones else None
-
-
-def _layers(length: int) -> list[Fields]:
-    """Strided and pooled down to a few hundred steps, then wide kernels, which see most of what is left."""
-    layers = []
-    while length > 256:
-        layers += [conv(32, 9, stride=2), HALVING_POOL]
-        length //= 4
-    for maps in (32, 64):
-        layers.append(conv(maps, 9))
-        if length >= 32:
-            layers.append(HALVING_POOL)
-            length //= 2
-    return [*layers, conv(64, 9), conv(64, 5), {"type": "global_pool"}, {"type": "dense"}]

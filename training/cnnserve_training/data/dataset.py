@@ -73,11 +73,13 @@ class Part:
     groups: Sequence[str] | None = None  # items of one group stay on one side of the split; default: each alone
     beats: Sequence[Beats] | None = None  # for ECG records, whose labels belong to their beats
     argument: str | None = None  # its name, if a program passed the items
+    numbers: Integers | None = None  # of the items in the part that this is a sample of
 
     def name_of(self, index: int) -> str:
         if isinstance(self.items, list) and isinstance(self.items[index], Path):
             return str(self.items[index])
-        return f"{self.argument}[{index}]" if self.argument else f"example {index}"
+        number = index if self.numbers is None else self.numbers[index]
+        return f"{self.argument}[{number}]" if self.argument else f"example {number}"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Holding out validation data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +8,20 @@ from numpy.typing import NDArray
 from cnnserve.card import InputSpec, SignalInput
 from cnnserve.errors import UsageError
 from cnnserve.inputs.kinds import kind_of
-from cnnserve_training.data.dataset import DataOptions, Dataset
+from cnnserve_training.data.dataset import DataOptions, Dataset, Integers
 from cnnserve_training.data.examples import Examples, make_examples
 from cnnserve_training.notes import note
 from cnnserve_training.options import refuse_given
 from cnnserve_training.recipe import Recipe
+
+FOLDS = 4
+
+
+class NothingToHoldOutError(UsageError):
+    def __init__(self) -> None:
+        super().__init__(
+            "no data can be held out for validation: a class needs at least two files, recordings or groups"
+        )
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,8 @@ class Split:
     train: Examples
     validation: Examples
     test: Examples | None
+    folds: Integers | None = None  # of each train row, where members each leave one out. -1 for a row in none
+    is_cross_validated: bool = False  # `validation` is the rows in folds, so only members' own answers for it count
 
 
 def split_examples(recipe: Recipe, dataset: Dataset, options: DataOptions, seed: int) -> Split:
@@ -32,13 +43,16 @@ def split_examples(recipe: Recipe, dataset: Dataset, options: DataOptions, seed:
     classes, reading = dataset.class_names(), options.for_inputs()
     parts = {role: make_examples(recipe.input, part, classes, reading) for role, part in dataset.parts.items()}
     whole, test = parts["train"], parts.get("test")
+    if recipe.folds:
+        folds = deal_folds(whole.targets, whole.groups, recipe.members or FOLDS, seed)
+        if "validation" in parts:
+            return Split(whole, parts["validation"], test, folds)
+        return Split(whole, whole.where(folds >= 0), test, folds, is_cross_validated=True)
     if "validation" in parts:
         return Split(whole, parts["validation"], test)
     held = held_out(whole.targets, whole.groups, recipe.training.validation_share, seed)
     if not held.any():
-        raise UsageError(
-            "no data can be held out for validation: a class needs at least two files, recordings or groups"
-        )
+        raise NothingToHoldOutError
     return Split(whole.where(~held), whole.where(held), test)
 
 
@@ -47,7 +61,7 @@ def with_test_as_served(split: Split, spec: InputSpec, dataset: Dataset, options
     if "test" not in dataset.parts:
         return split
     test = make_examples(spec, dataset.parts["test"], dataset.class_names(), options.for_inputs())
-    return Split(split.train, split.validation, test)
+    return replace(split, test=test)
 
 
 def refuse_unused_rate(spec: InputSpec, options: DataOptions) -> None:
@@ -80,3 +94,21 @@ def held_out(targets: NDArray[np.int64], groups: NDArray[np.int64], share: float
         if held[own].all():
             held[own[0]] = False
     return held[groups]
+
+
+def deal_folds(targets: Integers, groups: Integers, count: int, seed: int) -> Integers:
+    """Whole groups, dealt out class by class. A group that its class cannot do without is in no fold: -1."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    random, dealt = np.random.default_rng(seed), 0
+    folds = np.full(groups.max() + 1, -1)
+    groups_by_class = sorted((np.unique(groups[targets == target]) for target in np.unique(targets)), key=len)
+    for own in groups_by_class:
+        waiting = random.permutation(own[folds[own] < 0])
+        folds[waiting] = (dealt + np.arange(len(waiting))) % count
+        dealt += len(waiting)
+    for own in groups_by_class:
+        if len(np.unique(folds[own])) == 1:
+            folds[own[0]] = -1
+    if (folds < 0).all():
+        raise NothingToHoldOutError
+    return folds[groups]

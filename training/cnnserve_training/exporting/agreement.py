@@ -52,7 +52,10 @@ def judge(original: Classifier, twin: Classifier, examples: Split, labelled: boo
     worth_trying = _MOST_COPIES * (len(examples.train) + len(examples.validation))
     affordable = _VALUES_IN_TRIALS // math.prod(spec.shape)
     count = max(_LEAST_TRIALS, min(worth_trying, affordable, _MOST_TRIALS)) // 2
-    trials = [trials_of(examples.validation, count, learned=False), trials_of(examples.train, count, learned=labelled)]
+    of_validation = trials_of(examples.validation, count, learned=False)
+    trials = [of_validation, trials_of(examples.train, count, learned=labelled)]
+    if examples.is_cross_validated:  # the same rows, which must not count twice
+        trials = [trials_of(examples.train, 2 * count, learned=True)]
     usual = _compare(original, twin, trials, labelled)
 
     def doubts() -> Iterator[str]:

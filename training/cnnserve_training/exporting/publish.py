@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import onnx
 
-from cnnserve.card import Card
+from cnnserve.answers.scores import Scores
+from cnnserve.card import Card, Floats, MeasuredOn
 from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
 from cnnserve_training.data.split import Split
@@ -14,7 +14,7 @@ from cnnserve_training.exporting.background import stray_share
 from cnnserve_training.exporting.calibration import baseline_of, calibrate
 from cnnserve_training.exporting.model_file import Model, as_served, with_card
 from cnnserve_training.exporting.quantise import try_int8
-from cnnserve_training.measurement import Measurement, measure
+from cnnserve_training.measurement import Measurement, measure, measure_scores
 from cnnserve_training.unfamiliarity.detector import with_detector
 
 
@@ -22,21 +22,31 @@ from cnnserve_training.unfamiliarity.detector import with_detector
 class Published:
     card: Card  # of the file that is served
     int8_path: Path | None
-    split: Literal["test", "validation"]
+    split: MeasuredOn
     measurements: list[Measurement]  # float32, then int8 if there is one
 
 
-def publish(graph: onnx.ModelProto, card: Card, examples: Split, out: Path) -> Published:
-    """Every choice is made on validation data. Test data is reported on, and can only veto the int8 file."""
-    scores = as_served(graph, card).run(examples.validation.rows)
+def publish(
+    graph: onnx.ModelProto, card: Card, examples: Split, out: Path, out_of_fold: Floats | None = None
+) -> Published:
+    """Every choice is made on validation data. Test data is reported on, and can only veto the int8 file.
+
+    In cross-validation the graph has learned from all of that data, so the logits `out_of_fold` stand in for its own.
+    """
+    stand_ins = out_of_fold if examples.is_cross_validated else None
+    scores = as_served(graph, card).run(examples.validation.rows) if stand_ins is None else Scores(card, stand_ins)
     calibration = calibrate(scores, examples.validation.targets)
     card = card.model_copy(update={"calibration": calibration, "baseline": baseline_of(scores, calibration)})
     card = card.model_copy(update={"stray_share": stray_share(scores, examples.validation.targets)})
     models = finish(graph, card, examples, labelled=True)
 
-    split: Literal["test", "validation"] = "test" if examples.test else "validation"
-    measurements = [measure(as_served(*model), examples.test or examples.validation) for model in models]
-    models = [model.updated(quality=found.quality(split)) for model, found in zip(models, measurements, strict=True)]
+    split: MeasuredOn = "test" if examples.test else "validation" if stand_ins is None else "cross-validation"
+    if split == "cross-validation":
+        measurements = [measure_scores(Scores(models[-1].card, scores.logits), examples.validation)]
+        models = [model.updated(quality=measurements[0].quality(split)) for model in models]
+    else:
+        measurements = [measure(as_served(*model), examples.test or examples.validation) for model in models]
+        models = [model.updated(quality=own.quality(split)) for model, own in zip(models, measurements, strict=True)]
     return Published(models[-1].card, write_models(models, out), split, measurements)
 
 
@@ -44,7 +54,8 @@ def finish(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool) 
     """The steps that need typical inputs. Returns the float32 model, then its int8 twin if it earns one."""
     twin = try_int8(graph, card, examples, labelled)
     models = [Model(graph, card), *([twin] if twin else [])]
-    original, *twins = (with_detector(model, examples.train, examples.validation) for model in models)
+    unseen = None if examples.is_cross_validated else examples.validation
+    original, *twins = (with_detector(model, examples.train, unseen) for model in models)
     return [original, *(each.updated(quantised_from=original.card.weights_id) for each in twins)]
 
 

@@ -79,6 +79,7 @@ def _quantised(graph: onnx.ModelProto, kind: InputKind, typical: Selection) -> o
             ready,
             result,
             _Batches(graph.graph.input[0].name, batches),
+            nodes_to_exclude=_before_logarithms(ready),
             per_channel=True,
             reduce_range=True,  # 7-bit weights cannot saturate on x86 without VNNI, so one file serves everywhere
             activation_type=quantization.QuantType.QUInt8,
@@ -99,6 +100,16 @@ def _without_advice() -> Iterator[None]:
             yield
     finally:
         root.removeHandler(placeholder)
+
+
+def _before_logarithms(graph: onnx.ModelProto) -> list[str]:
+    """A spectrogram's nodes. Its powers span a million to one, which 256 levels cannot hold."""
+    feeding, names = {node.input[0] for node in graph.graph.node if node.op_type == "Log"}, []
+    for node in reversed(graph.graph.node):
+        if feeding.intersection(node.output) and node.op_type != "Conv":
+            feeding.update(node.input)
+            names.append(node.name)
+    return names
 
 
 def _one_dense(graph: onnx.ModelProto) -> bool:

@@ -32,16 +32,16 @@ class Trials:
 
 def trials_of(examples: Examples, count: int, learned: bool) -> Trials:
     """Rows that were `learned` are too easy as they are, so all of those are varied. Of others, only repeats are."""
-    order = _in_turns(examples)
+    order = in_turns(examples.targets, examples.groups)
     places = np.arange(count)
     return Trials(examples, order[places % len(order)], learned | (places >= len(order)))
 
 
-def _in_turns(examples: Examples) -> Integers:
+def in_turns(targets: Integers, groups: Integers) -> Integers:
     """Shuffled so that classes take turns, and groups within each class. The first rows then hold the rare ones."""
-    order = np.random.default_rng(0).permutation(len(examples))
-    classes_in_groups = examples.targets * (examples.groups.max() + 1) + examples.groups
-    for keys in (classes_in_groups, examples.targets):
+    order = np.random.default_rng(0).permutation(len(targets))
+    classes_in_groups = targets * (groups.max() + 1) + groups
+    for keys in (classes_in_groups, targets):
         order = order[np.argsort(_times_seen_before(keys[order]), kind="stable")]
     return order
 

@@ -8,6 +8,11 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
+from cnnserve.errors import UsageError
+from cnnserve.settings import Device
+from cnnserve_training.fitting.threads import yielding_when_crowded
+from cnnserve_training.options import option
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -27,15 +32,17 @@ class Hardware:
 
 
 @contextmanager
-def training_hardware() -> Iterator[Hardware]:
-    with _device() as (device, bfloat16), _process_group(device) as (rank, processes):
+def training_hardware(wanted: Device = "auto") -> Iterator[Hardware]:
+    with _device(wanted) as (device, bfloat16), _process_group(device) as (rank, processes), yielding_when_crowded():
         yield Hardware(device, bfloat16, rank, processes)
 
 
 @contextmanager
-def _device() -> Iterator[tuple[torch.device, bool]]:
+def _device(wanted: Device) -> Iterator[tuple[torch.device, bool]]:
     """With whether it has bfloat16 of its own. Emulated, that is several times slower than float32."""
-    if not torch.cuda.is_available():
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise UsageError(f"{option('device', 'cuda')} was asked for, but torch finds no GPU that it can use")
+    if wanted == "cpu" or not torch.cuda.is_available():
         yield torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
         return
     device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))

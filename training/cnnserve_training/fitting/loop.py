@@ -1,129 +1,80 @@
-"""The training loop."""
+"""The training loop: epochs of one network, or of an ensemble's members side by side."""
 
 import math
+from functools import partial
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from cnnserve.errors import UsageError
-from cnnserve.inputs.kind import InputKind
-from cnnserve.inputs.kinds import kind_of
-from cnnserve_training.data.examples import Examples
-from cnnserve_training.fitting.augment import augment
 from cnnserve_training.fitting.checkpoint import Checkpoint
-from cnnserve_training.fitting.hardware import Hardware
 from cnnserve_training.fitting.history import Epoch
-from cnnserve_training.fitting.losses import class_weights, losses
-from cnnserve_training.fitting.optimizers import make_optimizers, set_rates
+from cnnserve_training.fitting.learner import Learner, require_finite
+from cnnserve_training.fitting.losses import losses
+from cnnserve_training.fitting.threads import Workers
+from cnnserve_training.network.modules import StochasticPool
 from cnnserve_training.notes import ProgressBar, note
 from cnnserve_training.options import option
-from cnnserve_training.recipe import Recipe
 
 
-class DivergedError(UsageError):
-    code = "diverged"
-
-
-def fit(
-    network: nn.Module,
-    recipe: Recipe,
-    train: Examples,
-    validation: Examples,
-    hardware: Hardware,
-    seed: int,
-    checkpoint: Checkpoint,
-) -> list[Epoch]:
+def fit(learners: list[Learner], checkpoint: Checkpoint) -> list[Epoch]:
     """Trains in place, from the checkpoint if there is one, and returns each epoch's figures."""
-    training, device, leads = recipe.training, hardware.device, hardware.rank == 0
-    kind = kind_of(recipe.input)
-    network.to(device, memory_format=hardware.layout)  # type: ignore[call-overload]
-    optimizers = make_optimizers(network, training)
-    history = checkpoint.restore(network, optimizers)
+    training, hardware = learners[0].recipe.training, learners[0].hardware
+    whole = learners[0].network if len(learners) == 1 else nn.ModuleList(each.network for each in learners)
+    optimizers = [optimizer for learner in learners for optimizer in learner.optimizers]
+    history = checkpoint.restore(whole, optimizers)
     if hardware.processes > 1:
-        history = _agree_on_resume(network, history)
-    learner = nn.parallel.DistributedDataParallel(network) if hardware.processes > 1 else network
-    weights = class_weights(train.targets, training.balance).to(device)
-    # Batches differ in size by one at most, so batch norm never meets a last batch of one example.
-    steps = max(1, len(train) // max(training.batch_size, 2 * hardware.processes))
+        _require_same_epoch(len(history), hardware.device)
     if history:
         note(f"resuming from {checkpoint.path} after epoch {len(history)}")
 
-    total = training.epochs * steps
-    with ProgressBar(total=total, initial=len(history) * steps, unit="batch") as bar:
+    steps = sum(learner.steps for learner in learners)
+    bar = ProgressBar(total=training.epochs * steps, initial=len(history) * steps, unit="batch")
+    with bar, workers_for(learners) as workers:
+        after_step = partial(_step_done, bar, workers)
         for epoch in range(len(history), training.epochs):
-            # Seeding each epoch afresh makes a resumed run equal to an unbroken one.
-            torch.manual_seed(hash((seed, epoch, hardware.rank)) % 2**32)
-            order = np.random.default_rng([seed, epoch]).permutation(len(train))
-            small = training.small_size if epoch < int(training.small_share * training.epochs) else None
-            loss_sum = torch.zeros((), device=device)
-            learner.train()
-            for step, rows in enumerate(np.array_split(order, steps)):
-                inputs, targets = _batch(kind, train, rows[hardware.rank :: hardware.processes], device)
-                inputs = _laid_out(augment(inputs, recipe.augment), hardware, small)
-                with torch.autocast(device.type, torch.bfloat16, enabled=hardware.bfloat16):
-                    scores = learner(inputs)
-                targets = targets.repeat(recipe.members)
-                loss = (losses(scores.float(), targets, training) * weights[targets]).mean()
-                loss.backward()  # type: ignore[no-untyped-call]
-                set_rates(optimizers, training, (epoch * steps + step + 0.5) / total)
-                for optimizer in optimizers:
-                    optimizer.step()
-                    optimizer.zero_grad()
-                loss_sum += loss.detach()
-                if step % 50 == 0:  # reading a value makes a GPU wait, so not on every step
-                    _require_finite(loss_sum.item(), epoch)
-                bar.update()
-
-            history.append(Epoch(loss_sum.item() / steps, *_validate(network, recipe, validation, hardware)))
-            _require_finite(history[-1].loss + history[-1].validation_loss, epoch)
-            if leads:
-                checkpoint.save(network, optimizers, history)
+            mean_losses = workers.map(partial(Learner.learn, epoch=epoch, after_step=after_step), learners)
+            history.append(Epoch(sum(mean_losses) / len(learners), *_validate(learners, workers)))
+            require_finite(history[-1].loss + history[-1].validation_loss, epoch)
+            if hardware.rank == 0:
+                checkpoint.save(whole, optimizers, history)
                 _report(bar, history, training.epochs)
-    network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     return history
 
 
-def _agree_on_resume(network: nn.Module, history: list[Epoch]) -> list[Epoch]:
-    done = torch.tensor([len(history), -len(history)], device=next(network.parameters()).device)
+def workers_for(learners: list[Learner]) -> Workers:
+    """Layers that draw from torch's one generator must take turns, or timing would change the result."""
+    layers = list(learners[0].network.modules())
+    draws = any(isinstance(each, StochasticPool) or (isinstance(each, nn.Dropout) and each.p) for each in layers)
+    hardware = learners[0].hardware
+    return Workers(1 if draws or hardware.processes > 1 or hardware.device.type != "cpu" else len(learners))
+
+
+def held_out_answers(learners: list[Learner], workers: Workers) -> tuple[Tensor, Tensor]:
+    """Each learner's scores for its own validation data, one after another, and their true classes."""
+    asked = [each for each in learners if len(each.validation)]
+    targets = torch.cat([torch.from_numpy(each.validation.targets) for each in asked])
+    return torch.cat(workers.map(Learner.answers, asked)), targets
+
+
+def _step_done(bar: ProgressBar, workers: Workers) -> None:
+    workers.stop_if_asked()
+    bar.update()
+
+
+def _require_same_epoch(epochs_done: int, device: torch.device) -> None:
+    done = torch.tensor([epochs_done, -epochs_done], device=device)
     torch.distributed.all_reduce(done, torch.distributed.ReduceOp.MAX)
     if done.sum():
         raise UsageError(
             f"the processes found different checkpoints: put {option('out')} on storage that they all share"
         )
-    return history
 
 
-def _batch(kind: InputKind, examples: Examples, rows: NDArray[np.int64], device: torch.device) -> tuple[Tensor, Tensor]:
-    inputs = torch.from_numpy(kind.normalize(examples.rows[rows]))
-    return inputs.to(device), torch.from_numpy(examples.targets[rows]).to(device)
-
-
-def _laid_out(inputs: Tensor, hardware: Hardware, small_size: int | None = None) -> Tensor:
-    if inputs.dim() != 4:
-        return inputs
-    inputs = inputs.to(memory_format=hardware.layout)
-    return functional.interpolate(inputs, small_size, mode="bilinear", antialias=True) if small_size else inputs
-
-
-@torch.no_grad()
-def _validate(network: nn.Module, recipe: Recipe, examples: Examples, hardware: Hardware) -> tuple[float, float]:
-    network.eval()
-    kind = kind_of(recipe.input)
-    loss = right = 0.0
-    for rows in np.array_split(np.arange(len(examples)), math.ceil(len(examples) / recipe.training.batch_size)):
-        inputs, targets = _batch(kind, examples, rows, hardware.device)
-        scores = network(_laid_out(inputs, hardware))
-        loss += losses(scores, targets, recipe.training).sum().item()
-        right += (scores.argmax(1) == targets).sum().item()
-    return loss / len(examples), right / len(examples)
-
-
-def _require_finite(loss: float, epoch: int) -> None:
-    if not math.isfinite(loss):
-        raise DivergedError(f"training diverged in epoch {epoch + 1}: the loss is {loss}. Lower the learning_rate")
+def _validate(learners: list[Learner], workers: Workers) -> tuple[float, float]:
+    scores, targets = held_out_answers(learners, workers)
+    loss = losses(scores, targets, learners[0].recipe.training).mean()
+    return loss.item(), (scores.argmax(1) == targets).sum().item() / len(targets)
 
 
 def _report(bar: ProgressBar, history: list[Epoch], epochs: int) -> None:

@@ -21,7 +21,7 @@ def losses(scores: Tensor, targets: Tensor, training: Training) -> Tensor:
     return (scores.sigmoid() - wanted).square().sum(1) / 2
 
 
-def class_weights(targets: NDArray[np.int64], balance: float) -> Tensor:
+def class_weights(targets: NDArray[np.int64], balance: float, classes: int = 0) -> Tensor:
     """1 for all at a balance of 0; at 1, every class counts alike however rare it is."""
-    weights = np.bincount(targets).clip(min=1) ** -float(balance)
+    weights = np.bincount(targets, minlength=classes).clip(min=1) ** -float(balance)
     return torch.tensor(weights / weights[targets].mean(), dtype=torch.float32)

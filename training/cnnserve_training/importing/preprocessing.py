@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
 
-from cnnserve.card import InputSpec, Strict
+from cnnserve.card import Framing, InputSpec, Strict
 from cnnserve.errors import UsageError, describe_invalid
 from cnnserve_training.options import option, refuse_given
 
-Framing = Literal["stretch", "crop", "ink"]
 Interpolation = Literal["bilinear", "bicubic", "lanczos"]
 
 _ONE_OR_SEVERAL = BeforeValidator(lambda values: np.ravel(values).tolist())

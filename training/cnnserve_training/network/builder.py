@@ -8,6 +8,7 @@ from torch import nn
 
 from cnnserve.errors import UsageError, about
 from cnnserve_training.network import layers, modules
+from cnnserve_training.network.spectrogram import Spectrogram
 
 Shape = tuple[int, ...]
 
@@ -30,9 +31,16 @@ class Step:
 
 
 def build_network(listed: Sequence[layers.Layer], shape: Shape, classes: int, members: int = 1) -> nn.Module:
+    """All that follows the front end."""
     if members > 1:
         return modules.Ensemble([build_network(listed, shape, classes) for _ in range(members)])
-    return nn.Sequential(*(module for step in build_steps(listed, shape, classes) for module in step.modules))
+    steps = build_steps(listed, shape, classes)[isinstance(listed[0], layers.Spectrogram) :]
+    return nn.Sequential(*(module for step in steps for module in step.modules))
+
+
+def front_end(listed: Sequence[layers.Layer], shape: Shape) -> nn.Module:
+    """A leading spectrogram. It learns nothing, so an ensemble shares one, and augmentation comes after it."""
+    return Spectrogram(listed[0], shape[1]) if listed and isinstance(listed[0], layers.Spectrogram) else nn.Identity()
 
 
 def initialise(network: nn.Module, scheme: str) -> None:
@@ -107,9 +115,24 @@ def _on_maps(layer: layers.Layer, shape: Shape) -> Step:
         case layers.SpectralPool():
             _require_fit(sizes, layer.size)
             return Step(layer.type, [modules.SpectralPool(sizes, layer.size)], (channels, *[layer.size] * len(sizes)))
+        case layers.Slopes():
+            return Step(layer.type, [modules.Slopes()], (2 * channels, *sizes))
+        case layers.Spectrogram():
+            return _spectrogram(layer, shape)
         case layers.LocalResponseNorm():
             return Step(layer.type, [modules.LocalResponseNorm(layer.size, layer.alpha, layer.beta, layer.k)], shape)
     raise AssertionError(layer)
+
+
+def _spectrogram(layer: layers.Spectrogram, shape: Shape) -> Step:
+    if len(shape) != 2:
+        raise UsageError("it takes a signal, not a picture")
+    _require_fit(shape[1:], layer.frame)
+    module = Spectrogram(layer, shape[1])
+    frames = module.halves - 1
+    name = f"{'mel ' if layer.mel_rate else ''}spectrogram {layer.frame}"
+    work = shape[0] * frames * (module.waves.numel() + module.filters.numel())
+    return Step(name, [module], (shape[0], layer.bands, frames), work)
 
 
 def _pool(kind: str, dims: int, size: int, stride: int) -> nn.Module:
@@ -122,9 +145,17 @@ def _pool(kind: str, dims: int, size: int, stride: int) -> nn.Module:
 def _conv(layer: layers.Conv, shape: Shape, channels: int) -> Step:
     if shape[0] % layer.groups or channels % layer.groups:
         raise UsageError(f"{layer.groups} groups must divide both its {shape[0]} input and {channels} output channels")
-    out = (channels, *_slide(shape[1:], layer.kernel, layer.stride, layer.padding))
+    reach = (layer.kernel - 1) * layer.dilation + 1
+    out = (channels, *_slide(shape[1:], reach, layer.stride, layer.padding))
     conv = _CONVOLUTIONS[len(shape) - 1](
-        shape[0], channels, layer.kernel, layer.stride, layer.padding, groups=layer.groups, bias=not layer.batch_norm
+        shape[0],
+        channels,
+        layer.kernel,
+        layer.stride,
+        layer.padding,
+        layer.dilation,
+        layer.groups,
+        bias=not layer.batch_norm,
     )
     name = f"conv {channels}@{show_shape(conv.kernel_size)}" + (f"/{layer.stride}" if layer.stride > 1 else "")
     return _finished(layer, name, [conv], out, conv.weight.numel() * math.prod(out[1:]))

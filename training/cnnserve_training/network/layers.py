@@ -21,6 +21,7 @@ class Conv(Weighted):
     stride: PositiveInt = 1
     padding: NonNegativeInt = 0
     groups: PositiveInt = 1
+    dilation: PositiveInt = 1
 
 
 class Dense(Weighted):
@@ -49,6 +50,22 @@ class PyramidPool(Strict):
 class SpectralPool(Strict):
     type: Literal["spectral_pool"]
     size: PositiveInt  # of the output
+
+
+class Spectrogram(Strict):
+    """A signal as a picture: bands by frames, in decibels. Frames overlap by half."""
+
+    type: Literal["spectrogram"]
+    frame: Annotated[int, Field(ge=4, multiple_of=2)]
+    bands: PositiveInt
+    mel_rate: PositiveFloat | None = None  # the signal's rate, for bands on the mel scale. None: of equal width
+    from_peak: bool = False  # whether the loudest cell is 0 dB, so that the signal's level plays no part
+
+
+class Slopes(Strict):
+    """Beside each channel of a signal, its change from the sample before."""
+
+    type: Literal["slopes"]
 
 
 class Activation(Strict):
@@ -90,6 +107,8 @@ Layer = Annotated[
     | GlobalPool
     | PyramidPool
     | SpectralPool
+    | Spectrogram
+    | Slopes
     | Activation
     | Dropout
     | BatchNorm

@@ -26,6 +26,15 @@ class Gaussian(nn.Module):
         return torch.exp(-x * x)
 
 
+class Slopes(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x, slopes(x)], dim=1)
+
+
+def slopes(x: Tensor) -> Tensor:
+    return x - torch.cat([x[..., :1], x[..., :-1]], dim=-1)
+
+
 class GlobalPool(nn.Module):
     def __init__(self, mode: str) -> None:
         super().__init__()

@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from cnnserve.answers.scores import Doubles
-from cnnserve.card import Card, Floats
+from cnnserve.card import Card, Floats, SignalInput
 from cnnserve.cpus import usable_cpus
 from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.dataset import Integers
@@ -41,14 +41,14 @@ class _Seen:
         return _Seen(views, self.classes[kept], self.owners[kept], self.groups[kept])
 
 
-def with_detector(model: Model, train: Examples, validation: Examples) -> Model:
+def with_detector(model: Model, train: Examples, validation: Examples | None) -> Model:
     """A float32 graph and its int8 twin each get their own, since their features differ."""
     graph, card = model
-    is_ample = len(np.unique(validation.groups)) >= _AMPLE_VALIDATION
+    is_ample = validation is not None and len(np.unique(validation.groups)) >= _AMPLE_VALIDATION
     nodes = Nodes(copy.deepcopy(graph))
     tensors = add_views(nodes, card, has_many_examples=is_ample)
     learned = _look_at(nodes.model, card, tensors, train)
-    held_out = _look_at(nodes.model, card, tensors, validation)
+    held_out = None if validation is None else _look_at(nodes.model, card, tensors, validation)
     fitted = _fit(learned)
     samples = _familiar_samples(fitted, None if is_ample else learned, held_out)
 
@@ -68,7 +68,8 @@ def with_detector(model: Model, train: Examples, validation: Examples) -> Model:
     built = nodes.model
     built.graph.node[-1].output[0] = _OUTPUT
     built.graph.output.append(helper.make_tensor_value_info(_OUTPUT, TensorProto.FLOAT, ["batch", len(views)]))
-    own = {"detector": detector_for(views, scaled), "reference": reference_of(built, card.input)}
+    of_clips = isinstance(card.input, SignalInput) and card.input.find_sound
+    own = {"detector": detector_for(views, scaled, of_clips), "reference": reference_of(built, card.input)}
     return Model(built, card).updated(**own, weights_id=weights_id(built))
 
 
@@ -110,9 +111,9 @@ def _raw_distances(fitted: dict[str, Distance], seen: _Seen) -> Doubles:
     return np.column_stack([*logs, *(view for name, view in seen.views.items() if name not in fitted)])
 
 
-def _familiar_samples(fitted: dict[str, Distance], learned: _Seen | None, held_out: _Seen) -> list[Familiar]:
+def _familiar_samples(fitted: dict[str, Distance], learned: _Seen | None, held_out: _Seen | None) -> list[Familiar]:
     """Validation rows; and where those are few, training rows under distances that were fitted without their group."""
-    samples = [Familiar(_raw_distances(fitted, held_out), held_out.owners)]
+    samples = [] if held_out is None else [Familiar(_raw_distances(fitted, held_out), held_out.owners)]
     if learned is None:
         return samples
     units = next((each for each in (learned.groups, learned.owners) if len(np.unique(each)) > 1), None)

@@ -14,7 +14,7 @@ SUM = "together"
 _MANY_ROWS = 1000
 _NORMAL_TAIL = 1.8  # in a normal distribution, the 99th percentile is this many ninth deciles from the median
 _FLAGGED, _FLAGGED_OF_FEW_PHOTOS = 0.012, 0.03  # shares of familiar inputs
-_MARGIN = 0.3  # for the next person, machine or day
+_MARGIN, _MARGIN_FOR_CLIPS = 0.3, 1.1  # for the next person, machine or day; and for the next voice and room
 _LEAST_LIMIT = 0.25
 
 
@@ -39,20 +39,21 @@ def usual_and_unit(samples: list[Familiar]) -> tuple[Doubles, Doubles]:
     return middle, np.maximum(high - middle, (highest - middle) / _NORMAL_TAIL).clip(min=1e-3)
 
 
-def detector_for(views: list[str], samples: list[Familiar]) -> Detector:
+def detector_for(views: list[str], samples: list[Familiar], of_clips: bool) -> Detector:
     """The limits hold for each of `samples`, the first of which is the largest."""
     largest = samples[0]
     usual_rows = int(np.median(np.diff(largest.first_rows, append=len(largest.owners))))
     # Foreign photos come close to familiar ones, and with few of those a rarer limit would rest on the oddest.
     flagged = _FLAGGED_OF_FEW_PHOTOS if len(largest.owners) < _MANY_ROWS and "meaning" in views else _FLAGGED
-    row_limits = mean_limits = _limits(views, [each.distances for each in samples], flagged)
+    margin = _MARGIN_FOR_CLIPS if of_clips else _MARGIN
+    row_limits = mean_limits = _limits(views, [each.distances for each in samples], flagged, margin)
     if usual_rows > 1:
         means = [mean_distances(row_limits, each.distances.astype(np.float32), each.first_rows) for each in samples]
-        mean_limits = _limits(views, means, flagged)
+        mean_limits = _limits(views, means, flagged, margin)
     return Detector(views=views, row_limits=row_limits, mean_limits=mean_limits, usual_rows=usual_rows)
 
 
-def _limits(views: list[str], samples: list[Doubles], flagged: float) -> list[float]:
+def _limits(views: list[str], samples: list[Doubles], flagged: float, margin: float) -> list[float]:
     """The sum catches what is a little odd in several views. A view's own limit catches what only it can see."""
     limits = []
     for column, view in enumerate(views):
@@ -60,7 +61,7 @@ def _limits(views: list[str], samples: list[Doubles], flagged: float) -> list[fl
         own_share = flagged if is_main else flagged / 10
         limit = max(float(np.quantile(each[:, column], _share_below(own_share, each))) for each in samples)
         is_well_known = view == SUM or (is_main and len(samples[0]) >= _MANY_ROWS)
-        limits.append(round(max(limit if is_well_known else limit + _MARGIN, _LEAST_LIMIT), 4))
+        limits.append(round(max(limit if is_well_known else limit + margin, _LEAST_LIMIT), 4))
     return limits
 
 

@@ -68,8 +68,11 @@ def _inner_tensors(model: onnx.ModelProto, card: Card) -> tuple[list[str], str |
             learned.update(node.output)
     shapes = _float_shapes(model, card, [name for node in takers for name in (node.input[0], node.output[0])])
 
+    convolved = (shapes[node.input[0]] for node in takers if node.op_type == "Conv" and node.input[0] in shapes)
+    axes = len(next(convolved, card.input.shape))  # a spectrogram has one more than its signal
+
     def is_map(name: str) -> bool:
-        return len(shape := shapes.get(name, ())) == len(card.input.shape) and math.prod(shape[1:]) > 1
+        return len(shape := shapes.get(name, ())) == axes and math.prod(shape[1:]) > 1
 
     maps = [node.input[0] for node in takers if node.op_type == "Conv" or not is_map(node.output[0])]
     maps = list(dict.fromkeys(filter(is_map, maps)))
