@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import soundfile
 
 import cnnserve
 from cnnserve.card import Quality
+from tests.support.server import background
 from tests.support.vibration import FAULTS, RATE, vibration
 
 # Its test accuracy, from results-InceptionTime-128.csv in the repository hfawaz/InceptionTime.
@@ -31,6 +33,7 @@ _INCEPTION_TIME = {
     "Fish": 98.3,
     "GestureMidAirD1": 74.6,
 }
+_BUSY = sys.executable, "-c", "while True: pass"
 _OTHER_UCR = ("ECG200", "ECG5000", "GunPoint")
 _IS_TEST_CLIP: dict[str, Callable[[str, int], bool]] = {
     "spoken": lambda _, take: take < 5,
@@ -89,6 +92,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", default=_NAMES, help=", ".join(_NAMES))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--keep", type=Path, help="a folder for the models and their logs")
+    parser.add_argument("--busy", action="store_true", help="beside one process that keeps a core busy")
     options, accuracies = parser.parse_args(), {}
     for name in options.names:
         with tempfile.TemporaryDirectory() as folder:
@@ -97,7 +101,7 @@ def main() -> None:
             command = [sys.executable, "-m", "cnnserve", "train", "auto", "--data", data, "--out", out, "--overwrite"]
             out.parent.mkdir(parents=True, exist_ok=True)
             started = time.perf_counter()
-            with out.with_suffix(".log").open("w") as log:
+            with out.with_suffix(".log").open("w") as log, background(*_BUSY) if options.busy else nullcontext():
                 subprocess.run([*command, *stated], stdout=log, stderr=log, check=True)
             seconds, model = time.perf_counter() - started, cnnserve.load(out, threads=1)
             assert model.card.quality

@@ -52,7 +52,7 @@ def test_only_flips_that_keep_the_label_are_used(turns, harmful, harmless):
     random = np.random.default_rng(0)
     pictures = np.stack([grain(random, 16, 16) for _ in CLASSES])
     pictures[CLASSES == 0, :, :4] = pictures[CLASSES == 1, :, -4:] = 240
-    augment = trained(np.rot90(pictures, turns, (1, 2))).card.provenance.recipe["augment"]
+    augment = trained(np.rot90(pictures, turns, (1, 2)), kind="image").card.provenance.recipe["augment"]
     assert (augment.get(harmful), augment.get("transpose"), augment.get(harmless)) == (None, None, True)
 
 

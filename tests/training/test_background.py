@@ -45,7 +45,7 @@ def test_auto_says_so_and_evaluate_agrees_with_predict(tmp_path):
     data = np.stack([tone(label, 32, seed) for seed, label in enumerate(labels)]), labels
     trained = train("auto", data, out=tmp_path / "m.onnx", epochs=6, report=False)
     assert any("chose the background class: healthy" in note for note in trained.notes)
-    assert (trained.card.background, trained.card.stray_share) == ("healthy", pytest.approx(0.2 / 30, rel=0.01))
+    assert (trained.card.background, trained.card.stray_share) == ("healthy", pytest.approx(0.2 / 120, rel=0.01))
     brief = np.concatenate([tone("healthy", 900), tone("worn", 200), tone("healthy", 900)])
     assert load(trained.path).predict(brief).label == "worn"
     assert evaluate(trained.path, ([brief, tone("healthy", 2000)], ["worn", "healthy"])).accuracy == 1

@@ -236,7 +236,7 @@ def test_recordings_train_and_are_measured_by_their_names(tmp_path):
     pattern = "{label}_{group}_*.wav"
     trained = train("auto", folder.parent, name_pattern=pattern, out=tmp_path / "m.onnx", epochs=1, report=False)
     assert trained.card.labels == ["0", "1"]
-    assert len({name.split("_")[-2] for name in trained.evaluation.inputs}) == 1
+    assert len({name.split("_")[-2] for name in trained.evaluation.inputs}) == 4  # each in a fold of its own
     assert pattern in refusal("evaluate", trained.path, "--data", folder.parent)
     assert run("evaluate", trained.path, "--data", folder, "--name-pattern", pattern, "--json").json()["count"] == 24
 

@@ -16,7 +16,7 @@ from cnnserve_training.recipe import Recipe, parse_recipe
 MOST_ROWS_IN_FOLDS = 8000  # beyond this, a tenth is ample validation data and no loss
 
 # In multiply-adds of forward passes, and not in seconds, so that a run is the same on a busy machine.
-_BUDGET, _BUDGET_FOR_SOUND = 8e11, 2e12
+_BUDGET, _BUDGET_FOR_CLIPS = 8e11, 2e12
 _ROW_OVERHEAD = 1.5e6  # what a row costs however small the network is
 _LEAST_PASSES, _MOST_PASSES, _MOST_EPOCHS = 8, 600, 25
 _MOST_STEPS_OF_A_MEMBER, _MOST_STEPS_ALONE = 1500, 5000
@@ -39,7 +39,8 @@ def scheduled(fields: Fields, rows: int, trials: Trials, steering: Steering) -> 
     layers = summarise(draft, trials.classes)
     learning = sum(layer.multiply_adds for layer in layers[draft.spectrogram :])
     row_cost = learning + _ROW_OVERHEAD + (layers[0].multiply_adds / 4 if draft.spectrogram else 0)
-    affordable = (_BUDGET_FOR_SOUND if draft.spectrogram else _BUDGET) / row_cost / rows  # passes
+    budget = _BUDGET_FOR_CLIPS if getattr(draft.input, "find_sound", False) else _BUDGET
+    affordable = budget / row_cost / rows  # passes
     in_folds = trials.are_possible and rows <= MOST_ROWS_IN_FOLDS
     in_folds &= affordable / (FOLDS - 1) >= _LEAST_PASSES_OF_A_MEMBER or draft.input.kind == "signal"
 

@@ -4,14 +4,17 @@ import math
 
 import numpy as np
 
+from cnnserve.card import InputSpec
 from cnnserve_training.auto.draft import FROM_SCRATCH, HALVING_POOL, Fields, conv
 from cnnserve_training.auto.schedule import scheduled
 from cnnserve_training.auto.signal_survey import survey_signals
 from cnnserve_training.auto.steering import Steering
 from cnnserve_training.auto.trials import Trials
 from cnnserve_training.auto.windows import LEAST_SOUND_RATE, are_clips, signal_input
+from cnnserve_training.evidence import Outcome
 from cnnserve_training.fitting.probes import features_of
 from cnnserve_training.network.features import MeanSpectrum
+from cnnserve_training.network.spectrogram import DECIBELS
 from cnnserve_training.notes import note
 from cnnserve_training.recipe import ProbeName, Recipe, parse_recipe
 
@@ -20,6 +23,7 @@ _SOUND_FRAME, _MOST_FRAMES, _BANDS = 0.032, 128, 32
 _TRIAL_STEPS, _LEAST_TRIAL_STEPS = 250, 40
 _LONGEST_FOR_PROBES, _MOST_ROWS_FOR_KERNELS = 4096, 2000
 _LONGEST_ZOOMED = 2048  # beyond it the ends would move by more than a shift moves them
+_CLEAR_OF_NOISE = 30  # decibels below the peak
 _ERRORS_LEFT = 0.6  # level is the signal if knowing it leaves less than this share of the errors
 
 
@@ -49,9 +53,13 @@ def _level_is_the_signal(spec: Fields, trials: Trials) -> bool:
     """Level nearly always helps a little, through who spoke or where the microphone stood. That does not carry over."""
     specs = [parse_recipe({"input": each, "training": FROM_SCRATCH}).input for each in (spec, _level_free(spec))]
     examples, spectrum, device = trials.examples(specs[0]), MeanSpectrum(spec["length"]), trials.hardware.device
-    known, hidden = (
-        trials.of_probe(features_of(spectrum.to(device), each, examples, device), examples)[0] for each in specs
-    )
+
+    def tried(on: InputSpec) -> Outcome:
+        levels = features_of(spectrum.to(device), on, examples, device)
+        # Quiet recordings have more noise beside the sound, which would give their level away.
+        return trials.of_probe(levels.maximum(levels.amax(1, keepdim=True) - _CLEAR_OF_NOISE / DECIBELS), examples)[0]
+
+    known, hidden = map(tried, specs)
     helps_much = 1 - known.recall < _ERRORS_LEFT * (1 - hidden.recall) or hidden.loses_a_class_of(known)
     is_signal = helps_much and known.beats(hidden, by_errors=2)
     verdict = "level tells the classes apart, so it is kept" if is_signal else "level plays no part"

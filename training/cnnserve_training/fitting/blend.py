@@ -54,7 +54,7 @@ def blend(voters: list[Voter], in_folds: Tensor, validation: Examples, class_wei
         kept = cheap
     shares = among(kept)[0]
     for voter, own, share in zip(voters, scores, shares / shares.sum(), strict=True):
-        fate = f"it has {share:.0%} of the vote" if share else "it is left out"
+        fate = f"it has {share:.0%} of the vote" if share else "it is dropped"
         note(f"{voter.name}: {(own.argmax(1) == targets).float().mean():.1%} right out of fold; {fate}")
     networks = [voter.network for voter, is_kept in zip(voters, kept, strict=True) if is_kept]
     return Blend(networks, (shares * scales)[kept].tolist()), (scaled * shares[:, None, None]).sum(0)

@@ -55,7 +55,7 @@ def run_training(
     on: Hardware,
 ) -> Fitted:
     """Trains `module`, or else the recipe's network."""
-    checked_on = "each left out in turn" if recipe.folds else f"validating on {len(split.validation):,}"
+    checked_on = "validating on each fold in turn" if recipe.folds else f"validating on {len(split.validation):,}"
     note(f"training on {len(split.train):,} examples, {checked_on} ({on})")
     torch.manual_seed(seed)
     try:

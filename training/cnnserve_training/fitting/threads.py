@@ -11,7 +11,8 @@ from typing import Self, TypeVar
 import psutil
 import torch
 
-Job, Outcome = TypeVar("Job"), TypeVar("Outcome")
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
 
 _LOOK_EVERY = 0.25  # seconds
 _CROWDED, _CLEAR = 0.15, 0.03  # shares of the time that our threads wait for a core

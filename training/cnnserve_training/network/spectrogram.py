@@ -28,7 +28,7 @@ class Spectrogram(nn.Module):
         self.register_buffer("filters", _filters(layer).repeat(2, 1), persistent=False)  # a cosine and a sine each
 
     def forward(self, x: Tensor) -> Tensor:
-        halves = nn.functional.pad(x, [0, self.padding]).unflatten(2, (self.halves, self.hop))
+        halves = nn.functional.pad(x, [0, self.padding]).reshape(-1, int(x.shape[1]), self.halves, self.hop)
         amplitudes = torch.cat([halves[:, :, :-1], halves[:, :, 1:]], dim=3) @ self.waves
         power = ((amplitudes * amplitudes) @ self.filters).transpose(2, 3)
         if self.from_peak:
