@@ -21,7 +21,7 @@ from cnnserve_training.network.layers import Layer
 
 RECIPES = Path(__file__).parent / "recipes"
 
-Pooling = Literal["own", "average_and_max"]
+Pooling = Literal["own", "average_and_max", "with_classes"]
 ProbeName = Literal["samples", "spectrum", "kernels", "backbone"]
 
 

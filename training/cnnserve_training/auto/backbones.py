@@ -23,7 +23,7 @@ from cnnserve_training.evidence import Outcome
 from cnnserve_training.fitting.probes import features_of
 from cnnserve_training.importing.preprocessing import Preprocessing
 from cnnserve_training.importing.timm_models import input_of, load_timm
-from cnnserve_training.network.backbone import Pooled, pooled
+from cnnserve_training.network.backbone import Pooled, pooled, width_of
 from cnnserve_training.network.features import RandomPatches
 from cnnserve_training.notes import note
 from cnnserve_training.options import option, refuse_given
@@ -83,7 +83,7 @@ def recipe_for_backbone(wanted: str, trials: Trials, steering: Steering, stated:
     survey = survey_images(trials.part)
     candidates = _candidates(_CHEAP if wanted == "auto" else [(wanted, None)], survey, stated)
     first = candidates[0]
-    scout = Pooled(first.backbone, _poolings(first.backbone)[-1])
+    scout = Pooled(first.backbone, _poolings(first.backbone)[0])
     framing = stated.framing or choose_framing(scout, first.spec, survey, trials)
     # A backbone's pooling hides where things are, so it alone could miss that a flip changes the label.
     patches = nn.Sequential(nn.AvgPool2d(4, ceil_mode=True), RandomPatches(first.spec.channels))
@@ -112,7 +112,6 @@ def _candidates(
         if side and side > most_useful_side:
             continue
         backbone = load(name)
-        backbone.reset_classifier(0)
         own = input_of(backbone)
         if backbone.pretrained_cfg.get("fixed_input_size"):
             refuse_given(f"{name} takes only {own.height}x{own.width}", size=stated.size)
@@ -126,11 +125,14 @@ def _poolings(backbone: Any) -> list[Pooling]:
     """A transformer gives tokens, or maps with their channels last."""
     with torch.no_grad():
         maps = backbone.forward_features(next(backbone.parameters()).new_zeros(1, *input_of(backbone).shape))
-    return ["own", "average_and_max"] if maps.dim() == 4 and maps.shape[1] == backbone.num_features else ["own"]
+    has_maps = maps.dim() == 4 and maps.shape[1] == backbone.num_features
+    has_classes = isinstance(backbone.get_classifier(), nn.Linear)
+    own: Pooling = "with_classes" if has_classes else "own"
+    return ["average_and_max", own] if has_maps else [own]
 
 
 def _try(candidate: _Candidate, trials: Trials) -> _Tried:
-    """With the better of its poolings, which share one pass."""
+    """With the best of its poolings, which share one pass."""
     device, examples = trials.hardware.device, trials.examples(candidate.spec)
     backbone, poolings = candidate.backbone.to(device, memory_format=torch.channels_last), _poolings(candidate.backbone)
 
@@ -138,13 +140,11 @@ def _try(candidate: _Candidate, trials: Trials) -> _Tried:
         maps = backbone.forward_features(pictures)
         return torch.cat([pooled(backbone, maps, each) for each in poolings], dim=1)
 
-    features = features_of(in_each_way, candidate.spec, examples, device).tensor_split(
-        [backbone.head_hidden_size], dim=1
+    widths = [width_of(backbone, each) for each in poolings]
+    features = dict(
+        zip(poolings, features_of(in_each_way, candidate.spec, examples, device).split(widths, 1), strict=True)
     )
-    tried = (
-        _Tried(candidate, each, trials.of_probe(own, examples)[0])
-        for each, own in zip(poolings, features, strict=False)
-    )
+    tried = (_Tried(candidate, pooling, trials.of_probe(own, examples)[0]) for pooling, own in features.items())
     return min(tried, key=lambda each: each.outcome.loss)
 
 
@@ -154,7 +154,8 @@ def _cheapest_of_the_best(tried: list[_Tried]) -> _Tried:
     chosen = next(each for each in tried if each.outcome.is_as_good_as(best.outcome))
     for each in tried:
         cost = each.candidate.work / tried[0].candidate.work
-        figures = f"mean recall {each.outcome.recall:.1%}, loss {each.outcome.loss:.3f}, cost {cost:.1f}"
+        found = each.outcome
+        figures = f"{each.pooling} pooling, mean recall {found.recall:.1%}, loss {found.loss:.3f}, cost {cost:.1f}"
         note(
             f"tried {each.candidate}: {figures}"
             + ("; the cheapest that is as good as the best" if each is chosen else "")

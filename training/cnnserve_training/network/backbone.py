@@ -9,11 +9,8 @@ from cnnserve_training.recipe import Pooling
 
 
 class Pooled(nn.Module):
-    """A maximum keeps a small defect, which the backbone's own average would thin out."""
-
     def __init__(self, backbone: Any, pooling: Pooling) -> None:
         super().__init__()
-        backbone.reset_classifier(0)
         self.backbone, self.pooling = backbone, pooling
 
     def forward(self, images: Tensor) -> Tensor:
@@ -21,10 +18,20 @@ class Pooled(nn.Module):
 
 
 def pooled(backbone: Any, maps: Tensor, pooling: Pooling) -> Tensor:
+    if pooling == "average_and_max":  # a maximum keeps a small defect, which an average would thin out
+        return torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1)
+    features: Tensor = backbone.forward_head(maps, pre_logits=True)
     if pooling == "own":
-        features: Tensor = backbone.forward_head(maps)
         return features
-    return torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1)
+    # Where the new classes are like ones that it knows, a few examples need only say which.
+    roots_of_probabilities = (backbone.get_classifier()(features).log_softmax(1) / 2).exp()
+    return torch.cat([features, roots_of_probabilities], dim=1)
+
+
+def width_of(backbone: Any, pooling: Pooling) -> int:
+    if pooling == "average_and_max":
+        return int(2 * backbone.num_features)
+    return int(backbone.head_hidden_size + (backbone.num_classes if pooling == "with_classes" else 0))
 
 
 class FineTuned(nn.Module):
@@ -32,9 +39,9 @@ class FineTuned(nn.Module):
 
     def __init__(self, backbone: Any, pooling: Pooling, classes: int) -> None:
         super().__init__()
-        backbone.reset_classifier(0)
-        width = backbone.head_hidden_size if pooling == "own" else 2 * backbone.num_features
-        self.backbone, self.pooling, self.head = backbone, pooling, nn.Linear(width, classes)
+        if pooling != "with_classes":
+            backbone.reset_classifier(0)
+        self.backbone, self.pooling, self.head = backbone, pooling, nn.Linear(width_of(backbone, pooling), classes)
 
     def features(self, images: Tensor) -> Tensor:
         return pooled(self.backbone, self.backbone.forward_features(images), self.pooling)
