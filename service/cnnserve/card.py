@@ -140,6 +140,19 @@ class Calibration(Strict):
     uncertain_below: Share
 
 
+class Goal(Strict):
+    label: str
+    measure: Literal["recall", "precision"]
+    least: Annotated[float, Field(gt=0, le=1)]
+
+
+class Rule(Strict):
+    """A decision that was set to meet goals. For a multi-label model, the card's thresholds are what was set."""
+
+    goals: list[Goal]
+    weights: list[PositiveFloat] | None  # the answer is the class with the highest probability times its weight
+
+
 class Detector(Strict):
     """The graph's second output has a column for each view of the input: how far it is from the training data."""
 
@@ -212,6 +225,8 @@ class Card(Strict):
     input: InputSpec
     precision: Literal["float32", "int8"]
     calibration: Calibration
+    thresholds: list[Share] | None = None  # of a multi-label model: each label holds from its own probability on
+    rule: Rule | None = None
     detector: Detector | None = None
     background: str | None = None  # the label of a long signal in which nothing happens
     stray_share: Annotated[float, Field(gt=0, lt=1)] | None = None  # of validation windows: those labelled wrongly
@@ -227,16 +242,24 @@ class Card(Strict):
     @model_validator(mode="after")
     def _one_value_a_label(self) -> Self:
         rows = [*self.reference.logits, *([self.baseline.class_shares] if self.baseline else [])]
+        rows += [each for each in (self.thresholds, self.rule.weights if self.rule else None) if each is not None]
         if any(len(row) != len(self.labels) for row in rows):
-            raise ValueError("reference logits and baseline shares need one value for each label")
+            raise ValueError("reference logits, baseline shares, thresholds and weights need one value for each label")
+        if self.multi_label and (self.input.rows_are_events or self.background or (self.rule and self.rule.weights)):
+            raise ValueError("a multi-label model has no beats, no background and no weights")
         if self.background is not None and (self.background not in self.labels or self.input.kind != "signal"):
             raise ValueError("background must be one of the labels of a signal model")
         return self
 
     @property
+    def multi_label(self) -> bool:
+        """Whether each label holds or not on its own."""
+        return self.thresholds is not None
+
+    @property
     def has_segments(self) -> bool:
-        """In format 1, a long signal's answer is only its windows and their mean."""
-        return self.format_version > 1
+        """Without them, a long signal's answer is only its windows and their mean."""
+        return self.format_version > 1 and self.thresholds is None
 
 
 def parse_card(text: str) -> Card:

@@ -106,9 +106,13 @@ class Classifier:
         rows = [each.probabilities() for each in answers if isinstance(each, Answer)]
         return np.array(rows).reshape(len(rows), len(self.card.labels))
 
-    def explain(self, given: Given, /, *, window: int | None = None, **options: Unpack[OptionKeywords]) -> Explanation:
-        """The result, with a heat map of the evidence for it. `window` chooses among those of a long signal."""
-        study = self.study(self._answer_one(given, _checked(options)), window)
+    def explain(
+        self, given: Given, /, *, window: int | None = None, label: str | None = None, **options: Unpack[OptionKeywords]
+    ) -> Explanation:
+        """The result, with a heat map of the evidence for it.
+
+        Or for another `label`, or another `window` of a long signal."""
+        study = self.study(self._answer_one(given, _checked(options)), window, label)
         return study.conclude([self.run_normalized(batch) for batch in study.trials()])
 
     # The steps, which a server takes one at a time, with other callers' rows in the same batch.
@@ -152,8 +156,8 @@ class Classifier:
             first_row += len(prepared.rows)
         return answers
 
-    def study(self, answer: Answer, window: int | None) -> Study:
-        return Study(self.network, self.kind, answer, window)
+    def study(self, answer: Answer, window: int | None, label: str | None) -> Study:
+        return Study(self.network, self.kind, answer, window, label)
 
     def _answer_one(self, given: Given, options: Options) -> Answer:
         try:

@@ -6,15 +6,20 @@ from pathlib import Path
 
 _CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir"})
 
+UNSORTED_CAPTURES = "unsorted-captures"  # a folder of this name is never training data
+ANSWER_SUFFIX = ".answer.json"  # of the file beside each captured input
 
-def write_atomically(path: Path, content: bytes) -> None:
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o666, durable: bool = True) -> None:
+    """A `durable` file is on the disk before it has its name, and so outlasts a power cut."""
     # The leading dot keeps a server that watches this folder from loading the partial file.
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -35,4 +40,4 @@ def visible_files(folder: Path) -> Iterator[str]:
 
 
 def is_visible(name: str) -> bool:
-    return not name.startswith((".", "~$")) and name.lower() not in _CLUTTER
+    return not name.startswith((".", "~$")) and name.lower() not in _CLUTTER and not name.endswith(ANSWER_SUFFIX)

@@ -35,6 +35,10 @@ class AppSettings:
     cors_origins: str | None = _option(None, "origins, with commas between, whose pages may call the server")
     access_log: bool = _option(False, "log every request, not only failures")
     traces_endpoint: str | None = _option(None, "OTLP/HTTP address to send OpenTelemetry traces to")
+    capture: Path | None = _option(
+        None, "folder that keeps inputs that were uncertain, unfamiliar or disputed by a shadow"
+    )
+    capture_bytes: int = _option(2**30, "most bytes in that folder, after which nothing more is kept", 1)
     max_body_bytes: int = _option(DEFAULT_LIMITS.max_body_bytes, "largest request body, after inflating", 1)
     max_pixels: int = _option(DEFAULT_LIMITS.max_pixels, "largest image, as decoded", 1)
     max_items: int = _option(DEFAULT_LIMITS.max_items, "most inputs in a request", 1)

@@ -37,3 +37,9 @@ def picture_folders(folder, each=20, names=("flat", "upright"), seed=0):
         for number in range(each):
             Image.fromarray(stripes(random, upright)).save(folder / name / f"{number}.png")
     return folder
+
+
+def blotches(random, side=48):
+    """A picture that is like no other."""
+    coarse = Image.fromarray(random.integers(30, 200, (8, 8, 3), np.uint8))
+    return coarse.resize((side, side), Image.Resampling.BICUBIC)

@@ -15,6 +15,11 @@ def easy(tmp_path_factory):
 
 
 @pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def recipe(tmp_path):
     def write(kind="image", layers=CONV, training="learning_rate = 0.02", epochs=6):
         (path := tmp_path / "small.toml").write_text(

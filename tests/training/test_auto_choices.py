@@ -15,11 +15,6 @@ pytestmark = pytest.mark.usefixtures("in_tmp_path")
 CLASSES = np.arange(80) % 2
 
 
-@pytest.fixture
-def in_tmp_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def trained(inputs, classes=CLASSES, epochs=1, **options):
     return train("auto", (inputs, classes), epochs=epochs, report=False, overwrite=True, **options)
 

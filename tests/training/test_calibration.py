@@ -2,10 +2,15 @@ import numpy as np
 import pytest
 
 from cnnserve import load
-from cnnserve.answers.scores import Scores, softmax
-from cnnserve_training.exporting.calibration import baseline_of, calibrate, uncalibrated
+from cnnserve.answers.decisions import softmax
+from cnnserve.answers.scores import Scores
+from cnnserve_training.exporting.calibration import calibrated, uncalibrated, with_baseline
 
 CARD = load("mnist").card
+
+
+def calibrate(scores, targets):
+    return calibrated(scores, targets).calibration
 
 
 def drawn(temperature, spread, count=20_000):
@@ -71,6 +76,8 @@ def test_blank_rows_play_no_part():
 def test_the_baseline_is_of_calibrated_answers_with_blank_rows_at_chance():
     logits = 6 * np.eye(10, dtype=np.float32)[[3, 3, 5, 7]]
     calibration = uncalibrated(10).model_copy(update={"temperature": 2})
-    baseline = baseline_of(Scores(CARD, logits, np.array([False, False, False, True])), calibration)
+    baseline = with_baseline(
+        CARD.model_copy(update={"calibration": calibration}), Scores(CARD, logits, np.arange(4) == 3)
+    ).baseline
     assert baseline.class_shares == [0.25, 0, 0, 0.5, 0, 0.25, 0, 0, 0, 0]
     assert baseline.mean_confidence == pytest.approx((3 * softmax(logits, 2).max() + 0.1) / 4, abs=1e-6)

@@ -30,7 +30,7 @@ def test_a_probes_answers_out_of_fold_owe_nothing_to_that_fold(width):
     torch.manual_seed(0)
     targets, folds = np.arange(60) % 3, np.arange(60) // 10
     features = torch.randn(60, width) + torch.randn(3, width)[targets]
-    ridge = Ridge(features, targets, folds, 3, balance=0)
+    ridge = Ridge(features, torch.eye(3)[targets], torch.ones(60), folds)
     design, wanted = ridge._design.numpy(), np.eye(3)[targets]
     penalty = (1 / ridge._best.inverse - ridge._spectrum).mean().item()
     for fold in range(6):

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from cnnserve import load
-from cnnserve.answers.scores import softmax
+from cnnserve.answers.decisions import softmax
 from tests.support.commands import card_of, refusal, run
 from tests.support.datasets import picture_folders
 from tests.support.handwriting import encoded

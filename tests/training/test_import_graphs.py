@@ -12,7 +12,7 @@ import torch
 from onnx import TensorProto, helper
 
 from cnnserve import load
-from cnnserve.answers.scores import softmax
+from cnnserve.answers.decisions import softmax
 from tests.support.commands import refusal, run
 from tests.support.handwriting import encoded
 from tests.support.models import graph_of
@@ -110,12 +110,13 @@ def test_names_and_channel_order_in_the_metadata(tmp_path):
     assert_gives(model, softmax(LOGITS, 1))
 
 
-@pytest.mark.parametrize("ending", ["Softmax", "Sigmoid"])
-def test_logits_are_taken_from_before_the_last_activation(tmp_path, ending):
-    model = imported(convolutional(ending=ending), tmp_path, *UNIT)
+@pytest.mark.parametrize(("ending", "options"), [("Softmax", ()), ("Sigmoid", ("--single-label",)), ("Sigmoid", ())])
+def test_logits_are_taken_from_before_the_last_activation(tmp_path, ending, options):
+    model = imported(convolutional(ending=ending), tmp_path, *UNIT, *options)
     assert not {ending, "Log"} & {node.op_type for node in onnx.load(tmp_path / "ours.onnx").graph.node}
     scores = np.exp(LOGITS) if ending == "Softmax" else 1 / (1 + np.exp(-LOGITS))
-    assert_gives(model, scores / scores.sum(axis=1, keepdims=True))
+    assert model.card.multi_label == (ending == "Sigmoid" and not options)
+    assert_gives(model, scores if model.card.multi_label else scores / scores.sum(axis=1, keepdims=True))
 
 
 def saved_by_torch(**options):

@@ -12,6 +12,7 @@ from cnnserve import CnnserveError
 from cnnserve_training import evaluate, train
 from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
+from cnnserve_training.data.several_labels import with_labels_settled
 from cnnserve_training.data.split import split_examples
 from cnnserve_training.recipe import load_recipe
 from tests.support.commands import refusal, run
@@ -47,7 +48,7 @@ def lay_out(folder, files, tables=None):
 
 
 def opened(path, **options):
-    return open_dataset(path, None, DataOptions(**options))
+    return with_labels_settled(open_dataset(path, None, DataOptions(**options)), options.get("multi_label"))
 
 
 IDS = table("id,label", "a{n},{pet}")
@@ -158,8 +159,8 @@ REFUSED = {
     "labels.csv labels no file that exists": (["part{who}/z{n}.jpg"], {"labels.csv": IDS}),
     "labels.xlsx is a spreadsheet": (["part{who}/a{n}.jpg"], {"labels.xlsx": "PK"}),
     "train.zip is an archive: unzip it": ([], {"train.zip": "PK", "labels.csv": IDS}),
-    "a1 has several labels (cat, dog)": (FLAT, {"labels.csv": "id,cat,dog\na0,1,0\na1,1,1\n"}),
-    "a2 has several labels (cat dog)": (FLAT, {"labels.csv": "id,label\na0,cat\na1,dog\na2,cat dog\n"}),
+    "a1.jpg has several labels (cat, dog)": (FLAT, {"labels.csv": "id,cat,dog\na0,1,0\na1,1,1\n"}),
+    "a2.jpg has several labels (cat, dog)": (FLAT, {"labels.csv": "id,label\na0,cat\na1,dog\na2,cat dog\n"}),
     "a0.jpg has several labels (cat, dog)": (FLAT, {"labels.csv": IDS + "a0,dog\n"}),
     "in both the train and the test part": (FLAT, {"train.csv": IDS, "test.csv": IDS}),
     "give --label-column": (FLAT, {"labels.csv": table("id,breed,colour", "a{n},{pet},red")}),
@@ -203,7 +204,7 @@ def test_a_split_by_patient_is_one(tmp_path, recipe, tables, options):
     dataset = opened(lay_out(tmp_path / "data", ["{pet}/p{who}_{n}.jpg"], tables), **options)
     files = dataset.parts["train"].items
     for seed in range(8):
-        split = split_examples(load_recipe(str(recipe())), dataset, DataOptions(**options), seed)
+        split = split_examples(load_recipe(str(recipe())).input, dataset, DataOptions(**options), seed)
         learned, held = ({files[at].name[:2] for at in side.origins} for side in (split.train, split.validation))
         assert (len(learned), len(held), learned & held) == (3, 1, set())
 

@@ -9,6 +9,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from cnnserve_training.api.calibrating import Calibrated, calibrate
+    from cnnserve_training.api.checking import Audit, check
+    from cnnserve_training.api.comparing import Comparison, compare
     from cnnserve_training.api.evaluation import evaluate
     from cnnserve_training.api.exporting import export
     from cnnserve_training.api.results import ClassFigures, Evaluation, Exported, Trained
@@ -28,18 +31,30 @@ else:
 
 
 __all__ = [
+    "Audit",
+    "Calibrated",
     "ClassFigures",
+    "Comparison",
     "Evaluation",
     "Exported",
     "LeftOut",
     "LeftOutWarning",
     "Trained",
+    "calibrate",
+    "check",
+    "compare",
     "evaluate",
     "export",
     "train",
 ]
 
 _HOMES = {
+    "Audit": "cnnserve_training.api.checking",
+    "Calibrated": "cnnserve_training.api.calibrating",
+    "Comparison": "cnnserve_training.api.comparing",
+    "calibrate": "cnnserve_training.api.calibrating",
+    "check": "cnnserve_training.api.checking",
+    "compare": "cnnserve_training.api.comparing",
     "ClassFigures": "cnnserve_training.api.results",
     "Evaluation": "cnnserve_training.api.results",
     "Exported": "cnnserve_training.api.results",

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from cnnserve.answers.scores import Doubles, Marks
 from cnnserve_training.data.dataset import Integers
+from cnnserve_training.data.examples import Examples
+from cnnserve_training.fitting.losses import are_right
 
 _LEAST_GAIN = 0.005
 _LEAST_MARGIN, _MARGIN_SHARE = 0.02, 0.04  # of the loss, by which one that is as good may be worse: about a point
@@ -24,9 +26,11 @@ class Outcome:
     groups: Integers  # examples of one group are not independent evidence
 
     @staticmethod
-    def of(logits: Tensor, targets: Integers, groups: Integers) -> "Outcome":
-        errors = logits.softmax(1) - torch.eye(logits.shape[1])[targets]
-        return Outcome(errors.square().sum(1).double().numpy(), logits.argmax(1).numpy() == targets, targets, groups)
+    def of(logits: Tensor, examples: Examples) -> "Outcome":
+        probabilities = logits.softmax(1) if examples.label_sets is None else logits.sigmoid()
+        errors = probabilities.double().numpy() - examples.marks(logits.shape[1])
+        hits = are_right(logits, torch.from_numpy(examples.wanted)).numpy()
+        return Outcome((errors**2).sum(axis=1), hits, examples.targets, examples.groups)
 
     @property
     def loss(self) -> float:

@@ -64,14 +64,15 @@ def note(message: str) -> None:
         print(printable(message), file=sys.stderr)
 
 
-def note_left_out(name: str, reason: str) -> None:
+def note_left_out(name: str, reason: str, quietly: bool = False) -> None:
     left_out = LeftOut(name, reason)
     if notes := _current.get():
         if left_out in notes.already_left_out:
             return
         notes.already_left_out.add(left_out)
         notes.left_out.append(left_out)
-    note(f"left out {left_out}")
+    if not quietly:
+        note(f"left out {left_out}")
 
 
 class ProgressBar(tqdm):  # type: ignore[type-arg]

@@ -30,7 +30,7 @@ def in_command() -> bool:
 def option(name: str, value: str | None = None) -> str:
     """`--crop-share 0.9` to a command, and `crop_share=0.9` to Python."""
     if in_command():
-        flag = "--" + name.replace("_", "-")
+        flag = "--" + name.removeprefix("start_").replace("_", "-")  # `from` is a word of Python's own
         return flag if value is None else f"{flag} {value}"
     if value is None:
         return f"`{name}`"

@@ -20,6 +20,7 @@ from cnnserve.errors import UsageError, describe_invalid
 from cnnserve_training.network.layers import Layer
 
 RECIPES = Path(__file__).parent / "recipes"
+VALIDATION_SHARE = 0.1
 
 Pooling = Literal["own", "average_and_max", "with_classes"]
 ProbeName = Literal["samples", "spectrum", "kernels", "backbone"]
@@ -40,7 +41,7 @@ class Training(Strict):
     balance: Share = 0
     even_draws: Share = 0
     init: Literal["torch", "glorot", "he"] = "torch"
-    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = VALIDATION_SHARE
     small_size: PositiveInt | None = None
     small_share: Share = 0.6
 

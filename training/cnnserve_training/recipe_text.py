@@ -13,7 +13,9 @@ _NAMES_FROM_THE_DATA = {"channel_names", "any_lone_channel"}  # with them, `--co
 def recipe_text(card: Card) -> str:
     recorded: dict[str, Any] = dict(card.provenance.recipe or {})
     if not (recorded.get("layers") or recorded.get("pretrained")):
-        raise UsageError("the model has no recipe: it was imported, or its network is a module that a program gave")
+        raise UsageError(
+            "the model has no recipe: it was imported or continued, or its network is a program's own module"
+        )
     recorded["input"] = recorded["input"] | card.input.model_dump(
         mode="json", include=_NAMES_FROM_THE_DATA, exclude_defaults=True
     )

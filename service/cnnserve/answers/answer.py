@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from cnnserve.answers.decisions import logits_of, names_of
 from cnnserve.answers.result import WINDOWS_IN_STEP, Fields, Result, listed_json
 from cnnserve.answers.scores import DIGITS, Doubles, Ranking, Scores, Verdicts
 from cnnserve.answers.segments import Segments
@@ -39,26 +40,37 @@ class Answer:
         """The result as text, without all its windows ever being Python objects at once."""
         return orjson.Fragment(orjson.dumps(self._fields(_as_text)))
 
+    def verdict(self) -> Verdicts:
+        """Of one row."""
+        spans = self.prepared.spans
+        return self._overall(spans) if spans else self.scores.by_row()[self.row : self.row + 1]
+
     def probabilities(self) -> Doubles:
         """Of every class, in the card's order."""
-        verdicts = self._overall(spans) if (spans := self.prepared.spans) else self.scores.by_row()
-        return np.asarray(verdicts.probabilities[self.row])
+        return np.asarray(self.verdict().probabilities[0])
 
-    def label(self) -> str:
-        return self.scores.card.labels[self.probabilities().argmax()]
+    def labels(self) -> list[str]:
+        """Only a multi-label model may give more or fewer than one."""
+        return names_of(self.scores.card, self.verdict().said()[0])
 
     def logits(self) -> NDArray[Any]:
         """For a long signal, logits that give its probabilities."""
         if not self.prepared.spans:
             return np.asarray(self.scores.logits[self.row])
-        logarithms = np.log(self.probabilities().clip(min=1e-30))
-        return np.asarray(logarithms * self.scores.card.calibration.temperature, np.float32)
+        return logits_of(self.scores.card, self.probabilities()).astype(np.float32)
 
-    def _fields(self, listed: Callable[[Iterator[list[Fields]]], list[Any]]) -> Fields:
-        prepared, scores, spans = self.prepared, self.scores, self.prepared.spans
-        fields = self._summary((self._overall(spans) if spans else scores).ranked(prepared.top_k))
+    def summary(self) -> Fields:
+        """The result, without the parts of a long signal."""
+        prepared, spans = self.prepared, self.prepared.spans
+        fields = self._ranked_fields((self._overall(spans) if spans else self.scores).ranked(prepared.top_k))
+        if self.scores.card.thresholds is not None:
+            fields["labels"] = self.labels()
         if prepared.sample_rate:
             fields["sample_rate"] = prepared.sample_rate
+        return fields
+
+    def _fields(self, listed: Callable[[Iterator[list[Fields]]], list[Any]]) -> Fields:
+        scores, spans, fields = self.scores, self.prepared.spans, self.summary()
         if spans and scores.card.has_segments:
             segments = Segments(scores.card.labels, spans, scores.by_row(), scores.course(slice(None), spans.hop))
             if segments.beat_counts:
@@ -74,7 +86,7 @@ class Answer:
             verdicts.uncertain[0] = True
         return verdicts
 
-    def _summary(self, ranking: Ranking) -> Fields:
+    def _ranked_fields(self, ranking: Ranking) -> Fields:
         labels, probabilities = self.scores.card.labels, ranking.probabilities[self.row]
         top = [
             {"label": labels[index], "index": index, "probability": probabilities[rank]}
@@ -90,12 +102,16 @@ class Answer:
             yield self._windows(spans, slice(start, start + WINDOWS_IN_STEP))
 
     def _windows(self, spans: Spans, rows: slice) -> list[Fields]:
-        labels, by_row = self.scores.card.labels, self.scores.by_row().probabilities[rows]
-        columns = spans.starts[rows], spans.ends[rows], by_row.argmax(axis=1), by_row.max(axis=1).round(DIGITS)
+        labels, by_row = self.scores.card.labels, self.scores.by_row()[rows]
+        classes, probabilities = by_row.chosen()
+        columns = spans.starts[rows], spans.ends[rows], classes, probabilities.round(DIGITS)
         windows = [
             {"start": start, "end": end, "label": labels[index], "index": index, "probability": probability}
             for start, end, index, probability in zip(*(column.tolist() for column in columns), strict=True)
         ]
+        if self.scores.card.multi_label:
+            for window, marks in zip(windows, by_row.said(), strict=True):
+                window["labels"] = names_of(self.scores.card, marks)
         if spans.peaks is not None:
             for window, peak in zip(windows, spans.peaks[rows].tolist(), strict=True):
                 window["peak"] = peak

@@ -30,6 +30,7 @@ class Window(Prediction):
     end: int  # one past its last sample
     peak: int | None = None  # the heartbeat's place, for a beat model
     unfamiliar: bool | None = None
+    labels: list[str] | None = None  # for a multi-label model
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,11 @@ class Result:
     @property
     def probability(self) -> float:
         return float(self.fields["probability"])
+
+    @property
+    def labels(self) -> list[str]:
+        """Of a multi-label model, every label over its threshold, which may be none. Of any other, `label` alone."""
+        return list(self.fields.get("labels", [self.label]))
 
     @property
     def uncertain(self) -> bool:
@@ -111,4 +117,5 @@ class Result:
 
     def __repr__(self) -> str:
         summary = f"label={self.label!r}, probability={self.probability}, uncertain={self.uncertain}"
-        return f"{type(self).__name__}({summary})"
+        several = f"labels={self.labels}, " if "labels" in self.fields else ""
+        return f"{type(self).__name__}({several}{summary})"

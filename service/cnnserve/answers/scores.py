@@ -7,23 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnserve.answers.decisions import Doubles as Doubles
+from cnnserve.answers.decisions import Marks as Marks
+from cnnserve.answers.decisions import confidence_of, merits, probabilities_of, said
 from cnnserve.answers.recordings import Course, course_of
 from cnnserve.answers.unfamiliarity import unfamiliar_inputs, unfamiliar_rows
 from cnnserve.card import Card, Floats
 
-Doubles = NDArray[np.float64]
-Marks = NDArray[np.bool_]
-
 DIGITS = 6  # of a probability, as it is sent
-
-
-def softmax(logits: NDArray[Any], temperature: float) -> Doubles:
-    odds = logits.astype(np.float64)
-    odds -= np.maximum.reduce(odds, 1, keepdims=True)
-    odds /= temperature
-    np.exp(odds, out=odds)
-    odds /= np.add.reduce(odds, 1, keepdims=True)
-    return odds
 
 
 @dataclass(slots=True)
@@ -40,17 +31,29 @@ class Ranking:
 class Verdicts:
     """One row for each input."""
 
+    card: Card
     probabilities: Doubles
     uncertain: Marks
     unfamiliar: Marks | None = None  # None where the card has no detector
 
     def __getitem__(self, rows: slice) -> "Verdicts":
-        return Verdicts(self.probabilities[rows], self.uncertain[rows], _part(self.unfamiliar, rows))
+        return Verdicts(self.card, self.probabilities[rows], self.uncertain[rows], _part(self.unfamiliar, rows))
+
+    def chosen(self) -> tuple[NDArray[np.int64], Doubles]:
+        """Each row's class, and its probability."""
+        classes = merits(self.card, self.probabilities).argmax(axis=1)
+        return classes, self.probabilities[np.arange(len(classes)), classes]
+
+    def said(self) -> Marks:
+        return said(self.card, self.probabilities)
 
     def ranked(self, top_k: int) -> Ranking:
-        falling = -self.probabilities
+        falling = -merits(self.card, self.probabilities)
         indices = falling.argsort(axis=1, kind="stable")[:, :top_k]
-        falling.sort(axis=1)
+        if self.card.rule:
+            falling = -np.take_along_axis(self.probabilities, indices, axis=1)
+        else:
+            falling.sort(axis=1)
         rounded = np.rint(falling[:, :top_k] * -(10.0**DIGITS)) / 10.0**DIGITS  # twice as quick as round()
         unfamiliar = None if self.unfamiliar is None else self.unfamiliar.tolist()
         return Ranking(indices.tolist(), rounded.tolist(), self.uncertain.tolist(), unfamiliar)
@@ -91,11 +94,15 @@ class Scores:
             logits = self.logits
             if self.overflowed is not None:  # one caller's overflow must not touch the other rows
                 logits = np.where(self.overflowed[:, np.newaxis], 0, logits)
-            probabilities = softmax(logits, self.card.calibration.temperature)
+            probabilities = probabilities_of(self.card, logits)
+            if self.blank is not None and self.card.multi_label:
+                probabilities[self.blank] = 0
             unfamiliar = None
             if self.card.detector and self.distances is not None:
                 unfamiliar = unfamiliar_rows(self.card.detector, self.distances)
-            self._by_row = self._verdicts(probabilities, np.maximum.reduce(probabilities, 1), self.blank, unfamiliar)
+            self._by_row = self._verdicts(
+                probabilities, confidence_of(self.card, probabilities), self.blank, unfamiliar
+            )
         return self._by_row
 
     def by_input(self, first_rows: Sequence[int] | NDArray[np.int64], hop: int | None = None) -> Verdicts:
@@ -107,9 +114,9 @@ class Scores:
         counts = np.diff(first_rows, append=len(self))
         probabilities = np.add.reduceat(by_row, first_rows) / counts[:, np.newaxis]
         if self.card.input.rows_are_events:  # beats may be of several classes with no doubt about any
-            confidence = np.add.reduceat(by_row.max(axis=1), first_rows) / counts
+            confidence = np.add.reduceat(confidence_of(self.card, by_row), first_rows) / counts
         else:
-            confidence = probabilities.max(axis=1)
+            confidence = confidence_of(self.card, probabilities)
         blank = None if self.blank is None else np.logical_and.reduceat(self.blank, first_rows)
         unfamiliar = None
         if self.card.detector and self.distances is not None:
@@ -137,7 +144,9 @@ class Scores:
         own, course = self.by_row()[rows], self.course(rows, hop)
         if course.deciding is not None:
             verdict.probabilities[0] = own.probabilities.mean(axis=0, where=course.deciding[:, np.newaxis])
-            verdict.uncertain[0] = verdict.probabilities.max() < self.card.calibration.uncertain_below
+            verdict.uncertain[:] = (
+                confidence_of(self.card, verdict.probabilities) < self.card.calibration.uncertain_below
+            )
             if verdict.unfamiliar is not None and own.unfamiliar is not None:
                 verdict.unfamiliar |= own.unfamiliar[course.deciding].mean() > 0.5
                 verdict.uncertain |= verdict.unfamiliar
@@ -150,7 +159,7 @@ class Scores:
         for marks in (blank, unfamiliar):
             if marks is not None:
                 uncertain |= marks
-        return Verdicts(probabilities, uncertain, unfamiliar)
+        return Verdicts(self.card, probabilities, uncertain, unfamiliar)
 
 
 def _part(by_row: NDArray[Any] | None, rows: slice) -> NDArray[Any] | None:

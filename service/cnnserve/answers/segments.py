@@ -37,7 +37,7 @@ class Segments:
     def __init__(self, labels: list[str], spans: Spans, by_row: Verdicts, course: Course) -> None:
         self._labels, self._rate = [*labels, PAUSE, UNREADABLE], spans.rate
         self._has_detector = by_row.unfamiliar is not None
-        classes, probabilities = by_row.probabilities.argmax(axis=1), by_row.probabilities.max(axis=1)
+        classes, probabilities = by_row.chosen()
         unfamiliar = course.unfamiliar if by_row.unfamiliar is None else by_row.unfamiliar | course.unfamiliar
         self.beat_counts: dict[str, int] | None = None
         if spans.peaks is None:

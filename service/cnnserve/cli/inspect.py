@@ -52,6 +52,10 @@ def _summary(card: Card, float32_card: Card | None) -> list[tuple[str, str]]:
         ("calibration", _settings(card.calibration.model_dump())),
         ("source", _settings(card.provenance.model_dump(include={"source", "dataset", "seed"}))),
     ]
+    if card.thresholds:
+        rows.append(("thresholds", _settings(dict(zip(card.labels[:12], card.thresholds, strict=False)))))
+    if card.rule:
+        rows.append(("goals", ", ".join(f"{each.measure} of {each.label} {each.least:g}" for each in card.rule.goals)))
     if card.quality:
         rows.append(("accuracy", _accuracy(card.quality)))
     if is_twin and float32_card and float32_card.quality:

@@ -6,6 +6,7 @@ import io
 import orjson
 
 from cnnserve.answers.result import Fields
+from cnnserve.card import Card
 from cnnserve.terminal import printable, spreadsheet_text
 
 _MOST_CSV_RANKS = 100
@@ -13,35 +14,39 @@ _MOST_SEGMENTS = 8
 _FLAGS = "uncertain", "unfamiliar"
 
 
-def heading(output_format: str, top_k: int, has_detector: bool) -> str:
-    return ",".join(_csv_columns(top_k, has_detector)) + "\n" if output_format == "csv" else ""
+def heading(output_format: str, top_k: int, card: Card) -> str:
+    return ",".join(_csv_columns(top_k, card)) + "\n" if output_format == "csv" else ""
 
 
-def listing(output_format: str, top_k: int, has_detector: bool, records: list[Fields]) -> str:
+def listing(output_format: str, top_k: int, card: Card, records: list[Fields]) -> str:
     if output_format == "jsonl":
         return b"".join(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE) for record in records).decode()
     if output_format == "table":
         return "".join(_table_line(record) for record in records if "error" not in record)
-    width = len(_csv_columns(top_k, has_detector))
+    width = len(_csv_columns(top_k, card))
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(_csv_row(record, width) for record in records)
     return text.getvalue()
 
 
-def _csv_columns(top_k: int, has_detector: bool) -> list[str]:
+def _csv_columns(top_k: int, card: Card) -> list[str]:
     ranks = range(2, min(top_k, _MOST_CSV_RANKS) + 1)
     runners_up = [f"{column}_{rank}" for rank in ranks for column in ("label", "probability")]
-    return ["path", "label", "probability", "uncertain", *["unfamiliar"] * has_detector, *runners_up, "error"]
+    optional = ["unfamiliar"] * (card.detector is not None) + ["labels"] * card.multi_label
+    return ["path", "label", "probability", "uncertain", *optional, *runners_up, "error"]
 
 
 def _csv_row(record: Fields, width: int) -> list[object]:
     top = [cell for each in record.get("top", ()) for cell in (spreadsheet_text(each["label"]), each["probability"])]
-    cells = [*top[:2], *(str(record[flag]).lower() for flag in _FLAGS if flag in record), *top[2:]]
+    several = [spreadsheet_text(";".join(record["labels"]))] if "labels" in record else []
+    cells = [*top[:2], *(str(record[flag]).lower() for flag in _FLAGS if flag in record), *several, *top[2:]]
     filled = (cells + [""] * width)[: width - 2]
     return [spreadsheet_text(record["path"]), *filled, spreadsheet_text(record.get("error", ""))]
 
 
 def _table_line(record: Fields) -> str:
     notes = [f"{each['label']} {each['probability']:.1%}" for each in record["top"]]
+    if "labels" in record:
+        notes.insert(0, f"[{', '.join(record['labels'])}]")
     notes += [flag for flag in _FLAGS if record.get(flag)]
     if counts := record.get("beat_counts"):
         notes.append("beats: " + ", ".join(f"{count} {label}" for label, count in counts.items() if count))

@@ -55,9 +55,6 @@ class _Job:
     def classifier(self) -> Classifier:
         return _load_once(self.model, device=self.device, precision=self.precision, threads=self.threads)
 
-    def has_detector(self) -> bool:
-        return self.classifier().card.detector is not None
-
     def printout(self, paths: list[str]) -> _Printout:
         records: list[Fields] = []
         complaints = ""
@@ -68,7 +65,7 @@ class _Job:
                 problem = with_flags(str(outcome.error))
                 records.append({"path": path, "error": problem, "code": outcome.error.code})
                 complaints += printable(f"cnnserve: {path}: {problem}") + "\n"
-        text = listing(self.output_format, self.options.top_k, self.has_detector(), records)
+        text = listing(self.output_format, self.options.top_k, self.classifier().card, records)
         return _Printout(len(records), text, complaints)
 
 
@@ -89,7 +86,7 @@ def predict(
 
     if output_format == "jsonl" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    print(heading(output_format, job.options.top_k, job.has_detector()), end="", flush=True)
+    print(heading(output_format, job.options.top_k, job.classifier().card), end="", flush=True)
     failed = False
     with tqdm(unit="file", delay=1, disable=None) as progress:
         for printout in _printouts(job, groups, processes):

@@ -77,6 +77,7 @@ SERVING_COMMANDS = [
         Argument(["path"], type=PATH),
         Option(["--out"], type=PATH, help="write a PNG here, in place of JSON on stdout"),
         Option(["--window"], type=INDEX, help="which window of a long signal, counting from 0"),
+        Option(["--label"], help="show the evidence for this label, and not for the answer"),
         *_INPUT_OPTIONS,
     ),
     command(

@@ -21,6 +21,19 @@ def _sizes(text: str) -> list[float]:
     return _numbers(text, "x")
 
 
+def _goal(text: str) -> tuple[str, float]:
+    label, _, share = text.rpartition("=")
+    if not label:
+        raise ValueError(f"{text!r} is not a label and a share, like crack=0.99")
+    return label, float(share[:-1]) / 100 if share.endswith("%") else float(share)
+
+
+_JSON = Option(["--json", "as_json"], is_flag=True)
+_MULTI_LABEL = Option(
+    ["--multi-label/--single-label"],
+    default=None,
+    help="whether an input may have several labels, where that is unclear",
+)
 _FRAMINGS = click.Choice(["stretch", "pad", "crop", "ink"])
 _OVERWRITE = Option(["--overwrite"], is_flag=True, help="replace --out even if it is not a model for the same task")
 _BACKGROUND = Option(
@@ -33,6 +46,7 @@ _DATA_OPTIONS = [
     Option(["--name-pattern"], help="where the files' names hold their labels or groups: '{label}_{group}_*.wav'"),
     Option(["--column"], help="the columns or channels of signal files to use"),
     Option(["--sample-rate"], type=HERTZ, help="the rate of signals that do not state theirs"),
+    _MULTI_LABEL,
 ]
 
 TRAINING_COMMANDS = [
@@ -48,6 +62,9 @@ TRAINING_COMMANDS = [
         Option(["--out"], type=PATH, help="the ONNX file to write (default: RECIPE.onnx)"),
         _OVERWRITE,
         _BACKGROUND,
+        Option(
+            ["--from", "start_from"], metavar="MODEL", help="with auto: go on from this model, with new data or classes"
+        ),
         Option(["--epochs"], type=COUNT),
         Option(["--seed"], type=INDEX, default=0),
         Option(["--pretrained"], metavar="auto|timm/NAME", help="start from a backbone: one chosen by trial, or this"),
@@ -72,11 +89,57 @@ TRAINING_COMMANDS = [
         Argument(["model"]),
         Option(["--data"], type=PATH, required=True, help="its test part is used, if it has one"),
         Option(["--foreign"], type=PATH, metavar="DIR", help="inputs that the model should call unfamiliar"),
-        Option(["--json", "as_json"], is_flag=True),
+        _JSON,
+        Option(["--predictions"], type=PATH, metavar="FILE", help="a CSV file to write, with a row for each input"),
         Option(
             ["--report"], type=PATH, help="the HTML report to write (default: MODEL-evaluation.html; none with --json)"
         ),
         PRECISION,
+        *_DATA_OPTIONS,
+    ),
+    command(
+        "check",
+        "cnnserve_training.commands.check:check",
+        "Find copies, leaks between parts and doubtful labels in a data set.",
+        Option(["--data"], type=PATH, required=True),
+        Option(["--model"], help="also list the labels that this model finds least likely"),
+        _JSON,
+        *_DATA_OPTIONS,
+    ),
+    command(
+        "calibrate",
+        "cnnserve_training.commands.calibrate:calibrate",
+        f"Write a copy of a model that is calibrated on labelled data, or that meets goals.\n\n{MODEL_HELP}",
+        Argument(["model"]),
+        Option(
+            ["--data"],
+            type=PATH,
+            required=True,
+            help="inputs that it did not learn from: the val part, if there is one",
+        ),
+        Option(["--out"], type=PATH, required=True),
+        _OVERWRITE,
+        Option(
+            ["--recall"], type=_goal, multiple=True, metavar="LABEL=SHARE", help="find at least this share of a class"
+        ),
+        Option(
+            ["--precision"], type=_goal, multiple=True, metavar="LABEL=SHARE", help="be right this often when naming it"
+        ),
+        *_DATA_OPTIONS,
+    ),
+    command(
+        "compare",
+        "cnnserve_training.commands.compare:compare",
+        "Compare two models on labelled data. The exit status is 3 if NEW does not pass.",
+        Argument(["old"]),
+        Argument(["new"]),
+        Option(["--data"], type=PATH, required=True, help="its test part is used, if it has one"),
+        Option(["--require"], type=click.Choice(["not-worse", "better"]), default="not-worse", show_default=True),
+        Option(["--tolerance"], type=FiniteRange(0, 1), default=0, help="the accuracy that may be lost, like 0.01"),
+        Option(
+            ["--class-tolerance"], type=FiniteRange(0, 1), default=0.05, help="likewise of each class's recall (0.05)"
+        ),
+        _JSON,
         *_DATA_OPTIONS,
     ),
     command(
@@ -89,6 +152,7 @@ TRAINING_COMMANDS = [
         _OVERWRITE,
         Option(["--labels"], type=PATH, help="a text file with one label a line, or a JSON list or mapping"),
         _BACKGROUND,
+        _MULTI_LABEL,
         Option(["--calibrate"], type=PATH, metavar="DIR", help="typical inputs, from which to make an int8 file"),
         Option(
             ["--mean"],

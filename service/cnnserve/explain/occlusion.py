@@ -31,9 +31,9 @@ class Occlusion:
                 copy[:, *patch] = self._cover
             yield batch
 
-    def heat(self, logits: Floats, target: int) -> Floats:
-        """0 to 1 at each position, from the logits of all the trials."""
-        whole, *with_patch_hidden = _log_odds(logits, target)
+    def heat(self, log_odds: Floats) -> Floats:
+        """0 to 1 at each position, from a label's log-odds in all the trials."""
+        whole, *with_patch_hidden = log_odds
         drops, times_hidden = np.zeros(self._sizes), np.zeros(self._sizes)
         for patch, odds in zip(self._patches, with_patch_hidden, strict=True):
             drops[patch] += whole - odds
@@ -46,9 +46,3 @@ def _spans(size: int, steps: int) -> list[slice]:
     """Patches that overlap by half."""
     edges = np.unique(np.linspace(0, size, steps + 2).round().astype(int)).tolist()
     return [slice(start, end) for start, end in zip(edges, edges[2:], strict=False)] or [slice(0, size)]
-
-
-def _log_odds(logits: Floats, target: int) -> Floats:
-    """A probability near 1 hardly moves when evidence is hidden. Its log-odds do."""
-    odds: Floats = logits[:, target] - np.logaddexp.reduce(np.delete(logits, target, axis=1), axis=1)
-    return odds

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cnnserve.answers.answer import Answer
+from cnnserve.answers.decisions import merits
 from cnnserve.answers.scores import DIGITS, Scores
 from cnnserve.card import Floats
 from cnnserve.engine.network import Network
@@ -20,16 +21,22 @@ _MOST_TRACES, _MOST_POINTS = 4, 30_000
 class Study:
     """Of a long signal, one window is explained: by default the one most sure of the overall answer."""
 
-    def __init__(self, network: Network, kind: InputKind, answer: Answer, window: int | None) -> None:
+    def __init__(
+        self, network: Network, kind: InputKind, answer: Answer, window: int | None, label: str | None
+    ) -> None:
         self._network, self._kind, self._prepared = network, kind, answer.prepared
         self._result = answer.result()
         count = len(self._prepared.rows)
         by_window = answer.scores.by_row().probabilities[answer.row : answer.row + count]
+        labels = answer.scores.card.labels
+        if label is not None and label not in labels:
+            raise BadRequestError(f"there is no label {label[:100]!r}: choose from {', '.join(labels[:20])}")
         if window is None:
-            self._target = self._result.index
+            self._target = self._result.index if label is None else labels.index(label)
             self._window = int(by_window[:, self._target].argmax())
         elif 0 <= window < count:
-            self._target, self._window = int(by_window[window].argmax()), window
+            self._target, self._window = int(merits(answer.scores.card, by_window[window]).argmax()), window
+            self._target = self._target if label is None else labels.index(label)
         else:
             missing = BadRequestError(f"there is no window {window}: the input has {count}, counted from 0")
             raise about(self._prepared.name, missing)
@@ -49,8 +56,17 @@ class Study:
         spans, whole = self._prepared.spans, self._prepared.whole
         if spans and whole is not None:
             fields["overview"] = {"samples": spans.samples, "traces": _thinned(whole[:_MOST_TRACES])}
-        heat = self._occlusion.heat(Scores.joined(trials).logits, self._target)
+        heat = self._occlusion.heat(_log_odds(Scores.joined(trials), self._target))
         return Explanation(fields, self._kind.viewable(self._seen), heat, feature_maps(self._network, self._normalised))
+
+
+def _log_odds(scores: Scores, target: int) -> Floats:
+    """A probability near 1 hardly moves when evidence is hidden. Its log-odds do."""
+    own = scores.logits[:, target]
+    if scores.card.multi_label:
+        return own
+    odds: Floats = own - np.logaddexp.reduce(np.delete(scores.logits, target, axis=1), axis=1)
+    return odds
 
 
 def _thinned(traces: Floats) -> list[list[float]]:

@@ -33,6 +33,7 @@ class Request:
         "_watcher",
         "aborted",
         "budget",
+        "capture",
         "headers",
         "model",
         "query",
@@ -49,7 +50,7 @@ class Request:
         self._watcher: asyncio.Task[None] | None = None
         self._held_bytes, self._admitted = 0, False
         self.aborted: CnnserveError | None = None
-        self.budget = service.memory.budget
+        self.budget, self.capture = service.memory.budget, service.capture
         self._claim: Claim | None = None
 
     @property

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from cnnserve.card import Card
 
+_LABELS = "For a multi-label model: every label over its own threshold, which may be none."
 _UNFAMILIAR = "It is unlike what the model learned from. Left out where the card has no detector."
 
 
@@ -24,6 +25,7 @@ class Window(Prediction):
     start: int = Field(description="The window's first sample, counted in the caller's own samples.")
     end: int = Field(description="One past its last sample.")
     peak: int | None = Field(None, description="The heartbeat's position, for a beat model.")
+    labels: list[str] | None = Field(None, description=_LABELS)
     unfamiliar: bool | None = Field(None, description=_UNFAMILIAR)
 
 
@@ -42,6 +44,7 @@ class Result(Prediction):
     uncertain: bool = Field(description="Do not act on this label unseen: unsure, unfamiliar, or not all one class.")
     unfamiliar: bool | None = Field(None, description=_UNFAMILIAR)
     top: list[Prediction]
+    labels: list[str] | None = Field(None, description=_LABELS)
     sample_rate: float | None = Field(None, description="The rate that the signal was taken to have.")
     beat_counts: dict[str, int] | None = Field(None, description="An ECG's beats by label. Not for a card of format 1.")
     segments: list[Segment] | None = Field(None, description="`windows` as runs of one label. Not for format 1.")

@@ -1,6 +1,7 @@
 """The forms in which files reach a model, and their way through it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from cnnserve.answers.answer import Answer
 from cnnserve.http.multipart import read_multipart
@@ -64,6 +65,9 @@ async def classify(request: Request, upload: Upload) -> list[Answer]:
         if (size := upload.size + model.footprint.queued(prepared)) > MOST_UNCLAIMED_BYTES:
             request.claim.hold(size)
         answers = await model.classify(upload, prepared)
+    if capture := request.capture:
+        capture.offer(model, upload, answers)
     if request.shadow:
-        request.shadow.follow_upload(request.budget, upload, await labels_of(model, answers))
+        on_disagreement = partial(capture.offer, model, upload, answers) if capture else None
+        request.shadow.follow_upload(request.budget, upload, await labels_of(model, answers), on_disagreement)
     return answers

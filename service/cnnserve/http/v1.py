@@ -29,15 +29,15 @@ async def explain(request: Request) -> Reply:
     as_png = wanted.format == "png" if wanted.format else request.headers.get(b"accept", b"").startswith(b"image/png")
     body = Body(await request.read_body(), request.headers.get(b"content-type", b""), request.query.options)
     request.watch_caller()
-    return await request.claim.run(_explain, model, body, wanted.window, as_png)
+    return await request.claim.run(_explain, model, body, wanted.window, wanted.label, as_png)
 
 
-async def _explain(model: ServedModel, body: Body, window: int | None, as_png: bool) -> Reply:
+async def _explain(model: ServedModel, body: Body, window: int | None, label: str | None, as_png: bool) -> Reply:
     async with model.explaining:
         inputs = await model.on_thread(unpack, body, model.classifier.kind, model.limits)
         if len(inputs) > (most := 1 if as_png else _MOST_EXPLAINED):
             raise TooLargeError(f"{len(inputs)} inputs are too many to explain at once: send at most {most}")
-        explanations = [await model.explain(each, window) for each in inputs]
+        explanations = [await model.explain(each, window, label) for each in inputs]
         if as_png:
             return Reply(await model.on_thread(explanations[0].to_png), content_type=b"image/png")
         return await model.on_thread(_explanations, model, explanations)

@@ -125,6 +125,10 @@ class ModelMeters:
                     if ranking.unfamiliar and ranking.unfamiliar[row]:
                         self._unfamiliar[0] += 1
 
+    def count_captured(self, outcome: str, inputs: int = 1) -> None:
+        with self._counting_predictions:
+            self._numbers(series.CAPTURED, outcome)[0] += inputs
+
     def count_shadowed(self, outcome: str, predictions: int) -> None:
         self._numbers(series.SHADOWED, outcome)[0] += predictions
 

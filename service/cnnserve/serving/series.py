@@ -51,6 +51,7 @@ BASELINE_SHARE = Series(
 )
 BASELINE_CONFIDENCE = Series("baseline_confidence", "highest gauge", "Mean confidence on validation data.", _VERSION)
 SHADOWED = Series("shadow_predictions", "counter", "A shadow's predictions, by agreement.", (*_VERSION, "outcome"))
+CAPTURED = Series("captured_inputs", "counter", "Inputs offered for capture, by outcome.", (*_VERSION, "outcome"))
 MODEL_INFO = Series(
     "model_info", "highest gauge", "1 for each model version in service.", (*_VERSION, "device", "precision")
 )

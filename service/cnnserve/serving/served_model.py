@@ -97,13 +97,13 @@ class ServedModel:
         scores, first_row = await self._rows_queue.submit(all_rows(prepared)[:])
         return self.classifier.answer(prepared, scores, first_row)
 
-    async def explain(self, source: Input, window: int | None) -> Explanation:
+    async def explain(self, source: Input, window: int | None, label: str | None) -> Explanation:
         """Through the model's own queue, so that predictions get a turn between any two of its batches."""
         classifier = self.classifier
         prepared = await self.on_thread(list, classifier.prepare([source], self.limits))
         reserve(self.footprint.explaining() + (staying := self.footprint.explanation(prepared[0])))
         [answer] = await self._answer(prepared, await self._score(prepared[0].rows, self._rows_queue))
-        study = await self.on_thread(classifier.study, answer, window)
+        study = await self.on_thread(classifier.study, answer, window, label)
         trials = [scores for batch in study.trials() for scores in await self._score(batch, self._normalized_queue)]
         explanation = await self.on_thread(study.conclude, trials)
         prepared[0].release()

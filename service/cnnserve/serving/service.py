@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from cnnserve.engine.devices import Placement
 from cnnserve.logs import log
 from cnnserve.serving.admission import Admission
+from cnnserve.serving.capture import Capture
+from cnnserve.serving.capture_folder import CaptureFolder
 from cnnserve.serving.metrics import WorkerMeters
 from cnnserve.serving.registry import Registry
 from cnnserve.serving.sizing import Sizing
@@ -26,6 +28,7 @@ class Service:
         self.registry = Registry(settings, placement, team, self.meters)
         self.registry.start()
         self.memory = Sizing(len(team.ledgers), settings.max_memory_bytes)
+        self.capture = Capture(CaptureFolder(settings.capture, settings.capture_bytes)) if settings.capture else None
         self.draining = False
         self._upkeep: asyncio.Task[None] | None = None
 

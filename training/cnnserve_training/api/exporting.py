@@ -38,6 +38,7 @@ def export(
     *,
     labels: Labels | None = None,
     background: str | None = None,
+    multi_label: bool | None = None,
     calibrate: Any = None,
     overwrite: bool = False,
     verbose: bool = False,
@@ -58,8 +59,10 @@ def export(
             raise UsageError(f"{option('calibrate')} needs a folder of typical inputs, and {calibrate} is not one")
         replaced = replaced_by(path, overwrite)
 
-        graph, card = imported(model, None if labels is None else read_labels(labels), stated)
-        card = card.model_copy(update={"background": choose_background(background, card.labels, card.input)})
+        graph, card = imported(model, None if labels is None else read_labels(labels), stated, multi_label)
+        card = card.model_copy(
+            update={"background": choose_background(background, card.labels, card.input, card.multi_label)}
+        )
         replaced.require_labels(card.labels)
         replaced.require_input(card.input)
         classifier = as_served(graph, card)  # what a server would refuse is never written

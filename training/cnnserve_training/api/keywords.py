@@ -23,15 +23,24 @@ class PreprocessingKeywords(TypedDict, total=False):
     sample_rate: float | None
 
 
-class EvaluateKeywords(PreprocessingKeywords, total=False):
-    """With how to read the data."""
-
+class _ReadingKeywords(TypedDict, total=False):
     kind: Kind | None
+    multi_label: bool | None
     label_column: str | int | None
     group_column: str | int | None
     file_column: str | int | None
     name_pattern: str | None
     column: str | int | None
+
+
+class DataKeywords(_ReadingKeywords, total=False):
+    """How to read the data."""
+
+    sample_rate: float | None
+
+
+class EvaluateKeywords(PreprocessingKeywords, _ReadingKeywords, total=False):
+    """With how to read the data."""
 
 
 class TrainKeywords(EvaluateKeywords, total=False):

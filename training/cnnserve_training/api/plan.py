@@ -7,7 +7,7 @@ import onnx
 
 from cnnserve.card import Card, LayerSummary, Provenance
 from cnnserve_training.data.dataset import Dataset
-from cnnserve_training.exporting.model_file import first_card
+from cnnserve_training.exporting.model_file import as_multi_label, first_card
 from cnnserve_training.importing.torch_modules import OwnModule
 from cnnserve_training.network.summary import summarise
 from cnnserve_training.recipe import Recipe
@@ -24,7 +24,8 @@ class Plan:
     def card_of(self, graph: onnx.ModelProto, dataset: Dataset, seed: int) -> Card:
         recorded = self.recipe.model_dump(mode="json", exclude={"description"}, exclude_defaults=True)
         origin = Provenance(source=self.source, dataset=dataset.name, credit=dataset.credit, seed=seed, recipe=recorded)
-        return first_card(graph, self.description, dataset.class_names(), self.recipe.input, origin, self.layers)
+        card = first_card(graph, self.description, dataset.class_names(), self.recipe.input, origin, self.layers)
+        return as_multi_label(card) if dataset.multi_label else card
 
 
 def plan_of(recipe: Recipe, given: Path, dataset: Dataset) -> Plan:

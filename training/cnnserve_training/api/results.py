@@ -1,5 +1,6 @@
 """What the API returns."""
 
+import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from cnnserve.errors import UsageError
 from cnnserve_training.data.dataset import Part
 from cnnserve_training.fitting.history import Epoch
 from cnnserve_training.foreign import ForeignFigures
+from cnnserve_training.intervals import Interval, interval_of
 from cnnserve_training.measurement import Measurement
 from cnnserve_training.notes import LeftOut
-from cnnserve_training.report.summary import summary_table
+from cnnserve_training.report.summary import never_predicted, summary_table
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class ClassFigures:
     count: int
     precision: float | None  # None if the class was never answered
     recall: float | None  # None if the data has none of it
+    precision_interval: Interval | None = None  # 95%
+    recall_interval: Interval | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +35,9 @@ class Evaluation:
     precision: str  # float32 or int8
     count: int
     refused: int  # of `count`. They count as wrong
-    accuracy: float
+    accuracy: float  # with several labels, the share that has all of them right
+    accuracy_interval: Interval | None  # 95%
+    never_predicted: list[str]  # classes that the data has
     window_accuracy: float | None  # None unless signals have several windows
     calibration_error: float
     uncertain_share: float
@@ -41,7 +47,7 @@ class Evaluation:
 
     # One entry for each input that was answered, in the data's order.
     inputs: list[str] = field(repr=False)  # its path, or its place, like x[3]
-    truth: list[str] = field(repr=False)
+    truth: list[str] = field(repr=False)  # several labels have `;` between them
     predicted: list[str] = field(repr=False)
     probabilities: Doubles = field(repr=False)  # one column for each of `classes`
     uncertain: Marks = field(repr=False)
@@ -60,12 +66,14 @@ class Evaluation:
             "count": self.count,
             "refused": self.refused,
             "accuracy": self.accuracy,
+            "accuracy_interval": self.accuracy_interval and list(self.accuracy_interval),
+            "never_predicted": self.never_predicted,
             "window_accuracy": self.window_accuracy,
             "calibration_error": self.calibration_error,
             "uncertain_share": self.uncertain_share,
             "unfamiliar_share": self.unfamiliar_share,
             "foreign": asdict(self.foreign) if self.foreign else None,
-            "classes": [asdict(each) for each in self.classes],
+            "classes": json.loads(json.dumps([asdict(each) for each in self.classes])),
             "precision": self.precision,
         }
 
@@ -85,13 +93,18 @@ def evaluation_of(
         precision=served.card.precision,
         **quality.model_dump(exclude={"split", "classes"}),
         foreign=foreign,
-        classes=[ClassFigures(label, **each.model_dump()) for label, each in zip(labels, quality.classes, strict=True)],
-        inputs=[part.name_of(origin) for origin in served.examples.origins[served.first_rows].tolist()],
-        truth=[labels[index] for index in served.targets.tolist()],
-        predicted=[labels[index] for index in served.answers.tolist()],
-        probabilities=served.probabilities,
-        uncertain=served.uncertain,
-        unfamiliar=served.unfamiliar,
+        accuracy_interval=interval_of(int(served.right.sum()), quality.count),
+        never_predicted=never_predicted(served),
+        classes=[
+            ClassFigures(label, actual, each.precision, each.recall, interval_of(hits, said), interval_of(hits, actual))
+            for label, each, (actual, said, hits) in zip(labels, quality.classes, served.counts, strict=True)
+        ],
+        inputs=[part.name_of(origin) for origin in served.origins.tolist()],
+        truth=list(map(served.text_of, served.truth)),
+        predicted=list(map(served.text_of, served.said)),
+        probabilities=served.verdicts.probabilities,
+        uncertain=served.verdicts.uncertain,
+        unfamiliar=served.verdicts.unfamiliar,
         left_out=left_out,
         _table=summary_table(split, measurements, foreign),
     )

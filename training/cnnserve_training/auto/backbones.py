@@ -141,9 +141,8 @@ def _try(candidate: _Candidate, trials: Trials) -> _Tried:
         return torch.cat([pooled(backbone, maps, each) for each in poolings], dim=1)
 
     widths = [width_of(backbone, each) for each in poolings]
-    features = dict(
-        zip(poolings, features_of(in_each_way, candidate.spec, examples, device).split(widths, 1), strict=True)
-    )
+    side_by_side = features_of(in_each_way, candidate.spec, examples, device)
+    features = dict(zip(poolings, torch.split(side_by_side, widths, dim=1), strict=True))
     tried = (_Tried(candidate, pooling, trials.of_probe(own, examples)[0]) for pooling, own in features.items())
     return min(tried, key=lambda each: each.outcome.loss)
 

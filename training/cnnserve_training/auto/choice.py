@@ -1,7 +1,5 @@
 """Puts a whole recipe together, and says what was chosen."""
 
-from collections import Counter
-
 from cnnserve.errors import UsageError
 from cnnserve_training.auto.draft import Fields
 from cnnserve_training.auto.images import recipe_for_images
@@ -46,7 +44,7 @@ def _network_of(recipe: Recipe, classes: int) -> str:
 
 
 def note_choices(recipe: Recipe, part: Part, network: str) -> None:
-    counts = Counter(part.labels)
+    counts = part.label_counts()
     note(f"found {len(counts)} classes: " + ", ".join(f"{label} ({count})" for label, count in counts.most_common(12)))
     note(f"chose the input: {_listed(recipe.input.model_dump())}")
     note(f"chose the network: {network}")

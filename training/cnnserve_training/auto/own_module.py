@@ -47,7 +47,7 @@ def recipe_for_module(
         shape, measured = _image_input(network, part, stated)
     else:
         shape, measured = _signal_input(network, part, stated, options)
-    network.get_ready_to_learn(shape, len(dataset.class_names()))
+    network.get_ready_to_learn(shape, len(dataset.class_names()), dataset.multi_label)
     spec = input_spec(shape, stated.model_copy(update=measured | stated.model_dump(exclude_none=True)))
 
     training = {"epochs": _EPOCHS, "learning_rate": _LEARNING_RATE, "weight_decay": _WEIGHT_DECAY}

@@ -1,7 +1,6 @@
 """How to batch and weight the data, and how long to train."""
 
 import math
-from collections import Counter
 
 import numpy as np
 
@@ -29,7 +28,7 @@ def batching_for(part: Part, rows: int, least: int = 16) -> Fields:
 
 
 def is_lopsided(part: Part) -> bool:
-    counts = Counter(part.labels).values()
+    counts = part.label_counts().values()
     return max(counts) > 3 * min(counts)
 
 

@@ -65,24 +65,26 @@ def learn_input(spec: InputSpec, dataset: Dataset, options: DataOptions) -> Lear
     return LearnedInput(spec, spec.model_copy(update=learned), low_rate)
 
 
-def _trial_rows(split: Split) -> tuple[Floats, Integers]:
+def _trial_rows(split: Split) -> tuple[Floats, NDArray[Any]]:
     """Half from validation data, which alone is often too little, and the rest from training data."""
     wanted = min(_MOST_ROWS, max(64, _MOST_VALUES // split.train.rows[:1].size))
     rows: list[NDArray[Any]] = []
-    targets: list[Integers] = []
+    targets: list[NDArray[Any]] = []
     for examples, most in ((split.validation, wanted // 2), (split.train, wanted)):
         chosen = np.sort(np.random.default_rng(0).permutation(len(examples))[: most - sum(map(len, rows))])
         rows.append(examples.rows[chosen])
-        targets.append(examples.targets[chosen])
+        targets.append(examples.wanted[chosen])
     return np.concatenate(rows), np.concatenate(targets)
 
 
-def _least_share(model: Classifier, rows: Floats, targets: Integers) -> float | None:
+def _least_share(model: Classifier, rows: Floats, wanted: NDArray[Any]) -> float | None:
     """Of the model's rate, down to which it stays right. None if it has learned too little to tell."""
+    marks = wanted if wanted.ndim > 1 else wanted[:, np.newaxis] == np.arange(len(model.labels))
+    targets = np.unique(marks, axis=0, return_inverse=True)[1].ravel()
     counts = np.bincount(targets)
 
     def hits(tried: Floats) -> Integers:
-        return np.bincount(targets[model.run(tried).logits.argmax(axis=1) == targets], minlength=len(counts))
+        return np.bincount(targets[(model.run(tried).by_row().said() == marks).all(axis=1)], minlength=len(counts))
 
     def skill(found: Integers) -> float:
         """The classes' mean recall, less chance."""

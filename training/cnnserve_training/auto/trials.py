@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cnnserve.card import InputSpec
-from cnnserve_training.data.dataset import DataOptions, Dataset, Integers, Part, class_indices
+from cnnserve_training.data.dataset import DataOptions, Dataset, Integers, Part, targets_of
 from cnnserve_training.data.examples import Examples, make_examples
 from cnnserve_training.data.split import FOLDS, NothingToHoldOutError, deal_folds
 from cnnserve_training.evidence import Outcome
@@ -17,7 +17,6 @@ from cnnserve_training.fitting.blend import logit_scale
 from cnnserve_training.fitting.hardware import Hardware
 from cnnserve_training.fitting.learner import Learner
 from cnnserve_training.fitting.loop import workers_for
-from cnnserve_training.fitting.losses import class_weights
 from cnnserve_training.fitting.probes import ridge_on
 from cnnserve_training.fitting.run import new_network
 from cnnserve_training.recipe import Recipe
@@ -83,24 +82,20 @@ class Trials:
 
     def _outcomes(self, scores: list[Tensor], examples: Examples) -> list[Outcome]:
         """All on the scale that suits the first."""
-        weights = class_weights(examples.targets, 1, self.classes)
-        scale = logit_scale(scores[0], torch.from_numpy(examples.targets), weights)
+        scale = logit_scale(scores[0], examples, balance=1)
         # A few groups say nothing of their own spread, so then the inputs stand in for them.
         units = examples.groups if len(np.unique(examples.groups)) >= _LEAST_ITEMS_OF_A_CLASS else examples.owners
-        return [Outcome.of(scale * each, examples.targets, units) for each in scores]
+        return [Outcome.of(scale * each, replace(examples, groups=units)) for each in scores]
 
     @cached_property
     def _targets_and_groups(self) -> tuple[Integers, Integers]:
         part = self.part
         groups = np.unique(part.groups, return_inverse=True)[1] if part.groups else np.arange(len(part.items))
-        return class_indices(part.labels, self.dataset.class_names()), groups
+        return targets_of(part, self.dataset.class_names())[0], groups
 
     @cached_property
     def _sample(self) -> Part:
         part, most = self.part, max(_MOST_ITEMS, _LEAST_ITEMS_OF_A_CLASS * self.classes)
         if len(part.items) <= most:
             return part
-        kept = np.sort(in_turns(*self._targets_and_groups)[:most])
-        items = part.items[kept] if isinstance(part.items, np.ndarray) else [part.items[index] for index in kept]
-        groups = [part.groups[index] for index in kept] if part.groups else None
-        return replace(part, items=items, labels=[part.labels[index] for index in kept], groups=groups, numbers=kept)
+        return part.only(np.sort(in_turns(*self._targets_and_groups)[:most]))

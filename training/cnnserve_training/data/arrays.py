@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cnnserve.errors import UsageError, first_line
 from cnnserve_training.data.cache import cache_folder
-from cnnserve_training.data.dataset import Kind, Part, Role, label_text, role_named
+from cnnserve_training.data.dataset import Kind, Part, Role, joined_labels, label_text, role_named
 
 _MEANINGS = {
     "inputs": {"x", "data", "images", "image", "signals", "signal", "inputs", "features"},
@@ -39,17 +39,22 @@ def read_npz(path: Path, kind: Kind | None) -> tuple[Kind, dict[Role, Part]]:
         raise UsageError(f"{path} needs arrays named x and y, or x_train, y_train, x_test and y_test")
     first_inputs = next(iter(found.values()))["inputs"]
     kind = kind or ("image" if _are_images(first_inputs) else "signal")
-    return kind, {role: _part(path, kind, arrays) for role, arrays in found.items()}
+    return kind, {role: _part(path, role, kind, arrays) for role, arrays in found.items()}
 
 
 def label_texts(labels: NDArray[Any], name: str) -> list[str]:
-    """From one string, number or one-hot row for each input."""
+    """For each input: a string, a number, a list of names, or a row of 0 and 1 with a column for each class."""
     if _is_one_hot(labels):
         labels = labels.argmax(axis=1)
+    elif labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all():
+        return [joined_labels(map(str, np.flatnonzero(row).tolist())) for row in labels]
     if labels.size != len(labels):
         raise UsageError(f"{name} needs one label for each input, but has shape {labels.shape}")
     texts = []
     for index, value in enumerate(labels.ravel().tolist()):
+        if isinstance(value, list | tuple | set | frozenset):
+            texts.append(joined_labels(map(label_text, value)))
+            continue
         try:
             text = label_text(value.decode() if isinstance(value, bytes) else value)
         except UnicodeError as error:
@@ -86,7 +91,7 @@ def _are_images(inputs: NDArray[Any]) -> bool:
     return bool(min(height, width) >= LEAST_PICTURE_SIDE and (inputs.dtype == np.uint8 or height == width))
 
 
-def _part(path: Path, kind: Kind, arrays: dict[str, NDArray[Any]]) -> Part:
+def _part(path: Path, role: Role, kind: Kind, arrays: dict[str, NDArray[Any]]) -> Part:
     inputs, labels = arrays["inputs"], arrays["labels"]
     if inputs.dtype.kind not in "biuf" or not 2 <= inputs.ndim <= 4:
         raise UsageError(f"{path}: inputs must be numbers with 2 to 4 axes, not {inputs.dtype} {inputs.shape}")
@@ -95,7 +100,8 @@ def _part(path: Path, kind: Kind, arrays: dict[str, NDArray[Any]]) -> Part:
     for each in (names, groups or names):
         if len(each) != len(inputs):
             raise UsageError(f"{path}: {len(inputs)} inputs need as many labels (and groups), not {len(each)}")
-    return Part(_pixels(path, inputs) if kind == "image" else inputs, names, groups)
+    places = [f"{path}: {role} example {number}" for number in range(len(names))]
+    return Part(_pixels(path, inputs) if kind == "image" else inputs, names, groups, places=places)
 
 
 def _pixels(path: Path, images: NDArray[Any]) -> NDArray[np.uint8]:

@@ -1,8 +1,9 @@
 """A labelled data set as found, before preprocessing."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +17,8 @@ from cnnserve.inputs.options import Options
 from cnnserve.inputs.sources import Source
 from cnnserve_training.options import refuse_given
 
+BETWEEN_LABELS = "\x1f"  # in the label of an input that has several. Alone, it stands for none
+
 Integers = NDArray[np.int64]
 Kind = Literal["image", "signal"]
 Role = Literal["train", "validation", "test"]
@@ -26,6 +29,7 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_NOT_IN_FOLDER_NAMES, _BETWEEN_WORDS = re.compile(r"[/\\:]"), re.compile(r"[\W_]")
 _WHOLE_NUMBER = re.compile(r"-?\d{1,18}")
 _FLOAT = re.compile(r"[-+]?\d[.,]\d+e\+\d\d|[-+]?\d+[.,]0+", re.I)  # as programs write whole numbers
 
@@ -41,6 +45,7 @@ class DataOptions(Strict):
     file_column: str | None = None
     name_pattern: str | None = None
     column: str | None = None
+    multi_label: bool | None = None
     sample_rate: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
 
     def for_inputs(self) -> Options:
@@ -74,12 +79,31 @@ class Part:
     beats: Sequence[Beats] | None = None  # for ECG records, whose labels belong to their beats
     argument: str | None = None  # its name, if a program passed the items
     numbers: Integers | None = None  # of the items in the part that this is a sample of
+    multi_label: bool = False
+    places: Sequence[str] | None = None  # where in a file each item lies
 
     def name_of(self, index: int) -> str:
         if isinstance(self.items, list) and isinstance(self.items[index], Path):
             return str(self.items[index])
         number = index if self.numbers is None else self.numbers[index]
+        if self.places:
+            return self.places[number]
         return f"{self.argument}[{number}]" if self.argument else f"example {number}"
+
+    def only(self, kept: Integers) -> "Part":
+        """Its items keep their names."""
+
+        def of(values: Sequence[Any] | NDArray[Any] | None) -> Any:
+            if values is None or isinstance(values, np.ndarray):
+                return values if values is None else values[kept]
+            return [values[index] for index in kept.tolist()]
+
+        numbers = kept if self.numbers is None else self.numbers[kept]
+        own = {name: of(getattr(self, name)) for name in ("items", "labels", "groups", "beats")}
+        return replace(self, numbers=numbers, **own)
+
+    def label_counts(self) -> Counter[str]:
+        return Counter(name for label in self.labels for name in labels_in(label))
 
 
 @dataclass(frozen=True)
@@ -92,7 +116,19 @@ class Dataset:
     advice: str | None = None  # another way to read it, in case these classes are not the ones meant
 
     def class_names(self) -> list[str]:
-        return list(self.classes or in_natural_order(set(self.parts["train"].labels)))
+        return list(self.classes or in_natural_order(set(self.parts["train"].label_counts())))
+
+    @property
+    def multi_label(self) -> bool:
+        return any(part.multi_label for part in self.parts.values())
+
+
+def labels_in(label: str) -> list[str]:
+    return [name for name in label.split(BETWEEN_LABELS) if name]
+
+
+def joined_labels(names: Iterable[str]) -> str:
+    return BETWEEN_LABELS.join(sorted(set(names))) or BETWEEN_LABELS
 
 
 def role_named(name: str) -> Role | None:
@@ -123,13 +159,24 @@ def label_text(value: object) -> str:
     return str(int(number)) if number.is_integer() else text
 
 
+def class_meant_by(label: str, classes: Sequence[str]) -> int | None:
+    """In another case; or, since no folder can be named `T-shirt/top`, with other marks between its words."""
+
+    def is_meant(name: str) -> bool:
+        if _NOT_IN_FOLDER_NAMES.search(name):
+            return _BETWEEN_WORDS.sub("", name.casefold()) == _BETWEEN_WORDS.sub("", label.casefold())
+        return name.casefold() == label.casefold()
+
+    meant = [index for index, name in enumerate(classes) if is_meant(name)]
+    return meant[0] if len(meant) == 1 else None
+
+
 def class_indices(labels: Sequence[str], classes: Sequence[str]) -> Integers:
     """By name, in any case that leaves no doubt; or by number, where the data has only numbers and the model names."""
     index_of = {name: index for index, name in enumerate(classes)}
-    folded = [name.casefold() for name in classes]
     for label in set(labels) - index_of.keys():
-        if folded.count(label.casefold()) == 1:
-            index_of[label] = folded.index(label.casefold())
+        if (index := class_meant_by(label, classes)) is not None:
+            index_of[label] = index
     if not index_of.keys() & set(labels):
         index_of = {str(index): index for index in range(len(classes))}
     if unknown := sorted(set(labels) - index_of.keys()):
@@ -137,3 +184,16 @@ def class_indices(labels: Sequence[str], classes: Sequence[str]) -> Integers:
             f"the data has labels that the model lacks: {', '.join(unknown[:8])}. It has {', '.join(classes[:12])}"
         )
     return np.array([index_of[label] for label in labels], np.int64)
+
+
+def targets_of(part: Part, classes: Sequence[str]) -> tuple[Integers, NDArray[np.bool_] | None]:
+    """Each item's class. With several labels, a class is a set of them, and the second value marks those of each."""
+    if not part.multi_label:
+        return class_indices(part.labels, classes), None
+    sets, targets = np.unique(np.array(part.labels, object), return_inverse=True)
+    names = list(part.label_counts())
+    index_of = dict(zip(names, class_indices(names, classes).tolist(), strict=True))
+    marks = np.zeros((len(sets), len(classes)), bool)
+    for row, label in zip(marks, sets, strict=True):
+        row[[index_of[name] for name in labels_in(label)]] = True
+    return targets, marks

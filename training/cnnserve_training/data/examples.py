@@ -26,11 +26,12 @@ from cnnserve.inputs.sources import Source
 from cnnserve.inputs.unpacking import unpack_given
 from cnnserve.limits import DEFAULT_LIMITS
 from cnnserve_training.data.cache import cache_folder
-from cnnserve_training.data.dataset import Beats, Integers, Part, class_indices
+from cnnserve_training.data.dataset import Beats, Integers, Part, class_indices, targets_of
 from cnnserve_training.data.heartbeats import Match, match_beats, note_unmatched
 from cnnserve_training.notes import ProgressBar, note_left_out
 
-_ITEMS_AHEAD, _ROWS_AT_ONCE = 64, 4096
+ITEMS_AHEAD = 64
+_ROWS_AT_ONCE = 4096
 _LEAST_PHOTO_BYTES = 8192
 
 
@@ -53,32 +54,45 @@ class Examples:
     """Prepared rows, and for each of them:"""
 
     rows: Selection  # not yet normalised
-    targets: Integers  # its class
+    targets: Integers  # its class, or with several labels its row of `label_sets`
     origins: Integers  # the item of the part that it came from
     owners: Integers  # the answer that it counts towards: the windows of a signal share one, and a beat has its own
     groups: Integers
     refused: tuple[int, ...] = ()  # the class of each input of the part that gave no rows
+    label_sets: NDArray[np.bool_] | None = None  # for multi-label data: the sets that occur, by labels
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def where(self, kept: NDArray[np.bool_]) -> "Examples":
         rows = Selection(self.rows.array, self.rows.indices[kept])
-        return Examples(rows, self.targets[kept], self.origins[kept], self.owners[kept], self.groups[kept])
+        return Examples(
+            rows, self.targets[kept], self.origins[kept], self.owners[kept], self.groups[kept], (), self.label_sets
+        )
+
+    @property
+    def wanted(self) -> NDArray[Any]:
+        """What a network should answer for each row: a class, or a mark for each label."""
+        return self.targets if self.label_sets is None else self.label_sets[self.targets]
+
+    def marks(self, classes: int, targets: Integers | None = None) -> NDArray[np.bool_]:
+        """The labels of each row, or of other `targets`."""
+        targets = self.targets if targets is None else targets
+        return targets[:, np.newaxis] == np.arange(classes) if self.label_sets is None else self.label_sets[targets]
 
 
 def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: Options) -> Examples:
     """Unreadable items are noted and left out. An array or image that a program passed is an error."""
     if spec.rows_are_events != bool(part.beats):
         raise UsageError("beat models, and only they, take WFDB records with beat annotations (.atr)")
-    item_targets = class_indices(part.labels, classes)
+    item_targets, label_sets = targets_of(part, classes)
     array, origins, matches = _already_framed(spec, part) or _prepared_on_disk(kind_of(spec), part, options)
     groups = np.unique(part.groups, return_inverse=True)[1][origins] if part.groups else origins
     rows = Selection(array, np.arange(len(array)))
     unread = np.setdiff1d(np.arange(len(part.items)), origins)
     if not part.beats:
         refused = tuple(item_targets[unread].tolist())
-        return Examples(rows, item_targets[origins], origins, origins, groups, refused)
+        return Examples(rows, item_targets[origins], origins, origins, groups, refused, label_sets)
 
     labels = [label for match in matches for label in match.labels]
     classified = np.array([bool(label) for label in labels])  # an unclassified beat still counts in the rhythm
@@ -130,16 +144,17 @@ def _prepared_on_disk(kind: InputKind, part: Part, options: Options) -> tuple[ND
 
 def _prepare_all(kind: InputKind, part: Part, options: Options) -> Iterator[Prepared | CnnserveError]:
     work, indices = partial(_prepare_one, kind, part, options), range(len(part.items))
-    if not _holds_photos(kind, part):  # only decoding those frees the interpreter for long enough to use threads
+    if kind.medium != "image" or not holds_photos(part):
         yield from map(work, indices)
         return
     with ThreadPoolExecutor(usable_cpus()) as pool:
-        yield from in_order(pool, work, indices, ahead=_ITEMS_AHEAD)
+        yield from in_order(pool, work, indices, ahead=ITEMS_AHEAD)
 
 
-def _holds_photos(kind: InputKind, part: Part) -> bool:
+def holds_photos(part: Part) -> bool:
+    """Only decoding those frees the interpreter for long enough to use threads."""
     first = next(iter(part.items), None)
-    if kind.medium != "image" or not isinstance(first, Path):
+    if not isinstance(first, Path):
         return False
     return first.is_file() and first.stat().st_size > _LEAST_PHOTO_BYTES
 

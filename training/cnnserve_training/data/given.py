@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from cnnserve.errors import UsageError
-from cnnserve_training.data.dataset import DataOptions, Dataset, Kind, Part, Role, class_indices
+from cnnserve_training.data.dataset import DataOptions, Dataset, Kind, Part, Role, joined_labels, targets_of
 from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.in_memory import read_pair
 from cnnserve_training.options import refuse_given
@@ -59,6 +60,8 @@ def with_classes(dataset: Dataset, classes: list[str]) -> Dataset:
         raise UsageError("`labels` names a class twice")
 
     def named(part: Part) -> Part:
-        return replace(part, labels=[classes[index] for index in class_indices(part.labels, classes)])
+        targets, label_sets = targets_of(part, classes)
+        names = classes if label_sets is None else [joined_labels(compress(classes, marks)) for marks in label_sets]
+        return replace(part, labels=[names[target] for target in targets])
 
     return replace(dataset, classes=classes, parts={role: named(part) for role, part in dataset.parts.items()})

@@ -95,12 +95,24 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
 
 
 def _one_for_each(values: object, name: str, count: int) -> NDArray[Any]:
+    if isinstance(values, list | tuple) and _are_sets_of_labels(values):
+        values = np.fromiter(values, object)
     array = _as_array(values, name)
     if array.dtype.kind == "U":  # NumPy would pass off a NaN among names as the name "nan"
         array = np.asarray(values, object)
     if array.shape[:1] != (count,):
         raise UsageError(f"{name} needs one entry for each of the {count} inputs, but has shape {array.shape}")
     return array
+
+
+def _are_sets_of_labels(values: Sequence[object]) -> bool:
+    """Lists of one length, of numbers alone, are a matrix."""
+    sets = [each for each in values if isinstance(each, list | tuple | Set)]
+    if not sets or len(sets) < len(values):
+        return False
+    return len({*map(len, sets)}) > 1 or any(
+        isinstance(each, Set) or any(isinstance(x, str) for x in each) for each in sets
+    )
 
 
 def _evident_kind(items: Items, name: str) -> Kind:

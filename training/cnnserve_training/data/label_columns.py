@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cnnserve.errors import UsageError
-from cnnserve_training.data.dataset import DataOptions, Role, label_text, role_named
+from cnnserve_training.data.dataset import BETWEEN_LABELS, DataOptions, Role, joined_labels, label_text, role_named
 from cnnserve_training.data.file_index import FileIndex
 from cnnserve_training.data.name_patterns import pattern_option
 from cnnserve_training.data.tables import named_label_column, read_text
@@ -23,7 +23,6 @@ _GROUP_NAME = re.compile(r"(?:subject|patient|person|participant|speaker|user|le
 _SPLIT_NAME = re.compile(r"split|set|subset|part|partition|usage|phase|data[ _]?set", re.I)
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
 _NO_LABEL = re.compile(r"nan|#?n/a|null|\?|#\S+[!?]", re.I)
-ONE_LABEL_ONLY = "a model gives each input one label, and multi-label data is not supported"
 
 
 def peek(path: Path) -> list[Row]:
@@ -148,14 +147,14 @@ class LabelTable:
         marking = [column for column in others if self._has_header and self._holds_marks(column)]
         if len(marking) > 1 and (named is None or named in marking):  # a class may be called `target` or `y`
             has_nothing_else = named is None and marking == others
-            if has_nothing_else or all(sum(marks) == 1 for marks in self._marks(marking)):
+            if has_nothing_else or self._options.multi_label or all(sum(marks) == 1 for marks in self._marks(marking)):
                 return marking
         if named is not None:
             return [named]
         return others if len(others) == 1 and self._could_hold_classes(others[0]) else []
 
     def labels(self) -> list[str]:
-        """Empty for a row that has none."""
+        """Empty for a row whose label is unknown. Several, or none, are joined."""
         if not self.label_columns:
             self._refuse_stray_mark()
             raise UsageError(
@@ -165,25 +164,26 @@ class LabelTable:
         if len(self.label_columns) > 1:
             return self._marked_labels()
         cells = self._cells(self.label_columns[0])
-        label_of = {cell: "" if _NO_LABEL.fullmatch(cell) else label_text(cell) for cell in set(cells)}
         are_tags = self.names[self.label_columns[0]].casefold() == "tags"
-        for cell in sorted(label_of):
-            pieces = re.findall(r"[^ ,;|]+", cell)
-            is_list = are_tags or re.search(r"[;|]|^\[.*,", cell) or all(p in label_of or p.isdigit() for p in pieces)
-            if len(pieces) > 1 and is_list and not _FRACTION.fullmatch(cell):
-                raise self._several(cells.index(cell), cell)
-        return [label_of[cell] for cell in cells]
+
+        def label_of(cell: str) -> str:
+            if _NO_LABEL.fullmatch(cell):
+                return ""
+            if are_tags and not re.search(r"[;|,]", cell):
+                return joined_labels(cell.split())
+            return label_text(cell) or BETWEEN_LABELS
+
+        by_cell = {cell: label_of(cell) for cell in set(cells)}
+        return [by_cell[cell] for cell in cells]
 
     def name_of(self, column: int) -> str:
         return self.names[column] or str(column)
 
     def _marked_labels(self) -> list[str]:
         names, labels = list(map(self.name_of, self.label_columns)), []
-        for number, marks in enumerate(self._marks(self.label_columns)):
+        for marks in self._marks(self.label_columns):
             marked = [name for name, mark in zip(names, marks, strict=True) if mark and name != "Unlabeled"]
-            if len(marked) > 1:
-                raise self._several(number, ", ".join(marked))
-            labels.append(marked[0] if marked else "")
+            labels.append(joined_labels(marked))
         return labels
 
     def _could_hold_classes(self, column: int) -> bool:
@@ -202,9 +202,6 @@ class LabelTable:
     @property
     def _listed(self) -> str:
         return ", ".join(map(self.name_of, range(min(len(self.names), 12))))
-
-    def _several(self, row: int, labels: str) -> UsageError:
-        return UsageError(f"{self.path}: {self.files[row]} has several labels ({labels}): {ONE_LABEL_ONLY}")
 
     @cached_property
     def _named_column(self) -> int | None:

@@ -5,11 +5,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from cnnserve.errors import UsageError
-from cnnserve_training.data.dataset import DataOptions, Role, role_named, roles_in
+from cnnserve_training.data.dataset import (
+    BETWEEN_LABELS,
+    DataOptions,
+    Role,
+    joined_labels,
+    labels_in,
+    role_named,
+    roles_in,
+)
 from cnnserve_training.data.file_index import FileIndex, name_key
 from cnnserve_training.data.folders import read_class_folders
-from cnnserve_training.data.label_columns import ONE_LABEL_ONLY, LabelTable, MissingColumnError, find_heading, peek
+from cnnserve_training.data.label_columns import LabelTable, MissingColumnError, find_heading, peek
 from cnnserve_training.data.listing import Labelled, Listing, is_paperwork, role_of_folder, suffix_of
+from cnnserve_training.data.several_labels import ask_which
 from cnnserve_training.notes import note, note_left_out
 from cnnserve_training.options import option
 
@@ -41,11 +50,14 @@ class LabelTables:
         for name, table in labelling.items():
             for each, stated in self._rows_of(name, table):
                 if earlier := found.get(each.file):
-                    _require_agreement(*earlier, each, stated, table.path)
+                    if self._options.multi_label and earlier[2] == table.path:  # one row for each label
+                        each = each._replace(label=joined_labels(labels_in(earlier[0].label) + labels_in(each.label)))
+                        earlier = found[each.file] = earlier[0]._replace(label=each.label), *earlier[1:]
+                    _require_agreement(*earlier, each, stated, table.path, self._options.multi_label)
                 if stated or not earlier:
                     found[each.file] = each, stated, table.path
         labelled = [each for each, _, _ in found.values()]
-        if labelling and not labelled:
+        if labelling and all(each.label == BETWEEN_LABELS for each in labelled):
             raise UsageError(f"{next(iter(labelling.values())).path} gives no file that exists a label")
         if labelled:
             labelled += self._in_class_folders(labelled)
@@ -185,11 +197,19 @@ def _role_of(table: str) -> Role | None:
 
 
 def _require_agreement(
-    first: Labelled, first_role: Role | None, first_table: Path, second: Labelled, second_role: Role | None, table: Path
+    first: Labelled,
+    first_role: Role | None,
+    first_table: Path,
+    second: Labelled,
+    second_role: Role | None,
+    table: Path,
+    multi_label: bool | None,
 ) -> None:
     where = str(table) if table == first_table else f"{first_table} and {table}"
     if first.label.casefold() != second.label.casefold():
-        advice = ONE_LABEL_ONLY if table == first_table else f"give the table to use as {option('data')}"
+        if table == first_table and multi_label is None:
+            raise ask_which(f"{where}: {first.file}", [first.label, second.label])
+        advice = "keep one" if table == first_table else f"give the table to use as {option('data')}"
         raise UsageError(f"{where}: {first.file} has several labels ({first.label}, {second.label}): {advice}")
     if first_role and second_role and first_role != second_role:
         raise UsageError(f"{where}: {first.file} is in both the {first_role} and the {second_role} part")

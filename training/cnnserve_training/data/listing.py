@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from cnnserve.errors import UsageError
+from cnnserve.files import UNSORTED_CAPTURES
 from cnnserve.inputs.unpacking import files_under
 from cnnserve_training.data.dataset import Part, Role, roles_in
 from cnnserve_training.notes import note, note_left_out
@@ -35,7 +37,15 @@ class Listing:
     @classmethod
     def of(cls, folder: Path) -> Self:
         start = len(str(folder / "_")) - 1
-        return cls(folder, [file[start:].replace(os.sep, "/") for file in files_under([folder])])
+        files = [file[start:].replace(os.sep, "/") for file in files_under([folder])]
+        own_name = folder.resolve().name
+        kept = [file for file in files if f"{own_name}/{file}".split("/")[-2] != UNSORTED_CAPTURES]
+        if len(kept) < len(files):
+            reason = "captured inputs have no labels until someone sorts them into class folders"
+            if not kept:
+                raise UsageError(f"{folder} holds only what a server captured: {reason}")
+            note_left_out(f"{len(files) - len(kept):,} files in {UNSORTED_CAPTURES}", reason)
+        return cls(folder, kept)
 
     @cached_property
     def own_files(self) -> list[str]:
@@ -106,7 +116,7 @@ def _one_spelling(labels: list[str]) -> dict[str, str]:
     first_spelt: dict[str, str] = {}
     for label in dict.fromkeys(labels):
         # macOS stores an accent as a separate character, which would make one class look like two.
-        clean = unicodedata.normalize("NFC", label.strip().encode(errors="replace").decode())
+        clean = unicodedata.normalize("NFC", label.strip(" \t\r\n\xa0").encode(errors="replace").decode())
         plain = unicodedata.normalize("NFKC", clean).casefold().rstrip(".")
         spelling[label] = first_spelt.setdefault(plain if len(clean) >= _LEAST_WORD else clean, clean)
         if spelling[label] != clean:

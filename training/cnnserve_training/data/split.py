@@ -12,7 +12,7 @@ from cnnserve_training.data.dataset import DataOptions, Dataset, Integers
 from cnnserve_training.data.examples import Examples, make_examples
 from cnnserve_training.notes import note
 from cnnserve_training.options import refuse_given
-from cnnserve_training.recipe import Recipe
+from cnnserve_training.recipe import VALIDATION_SHARE, Recipe
 
 FOLDS = 4
 
@@ -33,24 +33,28 @@ class Split:
     is_cross_validated: bool = False  # `validation` is the rows in folds, so only members' own answers for it count
 
 
-def split_examples(recipe: Recipe, dataset: Dataset, options: DataOptions, seed: int) -> Split:
+def split_examples(
+    spec: InputSpec, dataset: Dataset, options: DataOptions, seed: int, recipe: Recipe | None = None
+) -> Split:
     """Validation data comes out of the train part, unless the data set has its own."""
-    if dataset.kind != kind_of(recipe.input).medium:
-        raise UsageError(f"the recipe takes {recipe.input.kind} input, but the data holds {dataset.kind}s")
-    refuse_unused_rate(recipe.input, options)
+    if dataset.kind != kind_of(spec).medium:
+        raise UsageError(
+            f"the {'recipe' if recipe else 'model'} takes {spec.kind} input, but the data holds {dataset.kind}s"
+        )
+    refuse_unused_rate(spec, options)
     if options.asks_for_groups:
         _check_groups_stay_apart(dataset)
     classes, reading = dataset.class_names(), options.for_inputs()
-    parts = {role: make_examples(recipe.input, part, classes, reading) for role, part in dataset.parts.items()}
+    parts = {role: make_examples(spec, part, classes, reading) for role, part in dataset.parts.items()}
     whole, test = parts["train"], parts.get("test")
-    if recipe.folds:
+    if recipe and recipe.folds:
         folds = deal_folds(whole.targets, whole.groups, recipe.members or FOLDS, seed)
         if "validation" in parts:
             return Split(whole, parts["validation"], test, folds)
         return Split(whole, whole.where(folds >= 0), test, folds, is_cross_validated=True)
     if "validation" in parts:
         return Split(whole, parts["validation"], test)
-    held = held_out(whole.targets, whole.groups, recipe.training.validation_share, seed)
+    held = held_out(whole.targets, whole.groups, recipe.training.validation_share if recipe else VALIDATION_SHARE, seed)
     if not held.any():
         raise NothingToHoldOutError
     return Split(whole.where(~held), whole.where(held), test)

@@ -16,7 +16,7 @@ from cnnserve.inputs.tables.columns import LABEL_NAMES, axis_columns, find_timin
 from cnnserve.inputs.tables.detection import find_layout
 from cnnserve.inputs.tables.layout import NUMBER, content_lines, trimmed
 from cnnserve.inputs.tables.table import Table, decode_text, unpadded_length
-from cnnserve_training.data.dataset import DataOptions, Part, label_text
+from cnnserve_training.data.dataset import BETWEEN_LABELS, DataOptions, Part, label_text
 from cnnserve_training.data.ts_files import read_ts
 from cnnserve_training.notes import note, note_left_out
 from cnnserve_training.options import option
@@ -46,7 +46,8 @@ def read_table(path: Path, options: DataOptions) -> Part:
             return _read(_with_every_sample(Table(text, find_layout(text))), options, path)
         if re.search(r"^\s*@attribute\b", text, re.I | re.M):
             raise UsageError("ARFF files are not read: use the data set's .ts or .tsv files, or save it as CSV")
-        return read_ts(text, options)
+        part = read_ts(text, options)
+        return replace(part, places=[f"{path}: series {number}" for number in range(1, len(part.items) + 1)])
     except CnnserveError as error:
         raise about(str(path), error) from error
 
@@ -100,18 +101,23 @@ def _read(table: Table, options: DataOptions, path: Path) -> Part:
         raise UsageError("it has labels but no columns of numbers")
     note(f"labels are in column {names[label_column] or label_column}; {len(columns)} columns hold values")
 
-    labels = _labels(table, label_column, path)
+    labels = _labels(table, label_column, path, options)
     groups = None if group_column is None else table.texts(group_column)[: len(labels)]
     runs = _runs(labels, groups)
     if not _are_time_steps(runs, names, columns):
-        return Part(_series_in_rows(table, columns, len(labels), options), labels, groups)
+        places = [f"{path}: data row {number}" for number in range(1, len(labels) + 1)]
+        return Part(_series_in_rows(table, columns, len(labels), options), labels, groups, places=places)
     note(f"rows are time steps, which form {len(runs)} recordings")
     recordings = _recordings(table, columns, axes, runs, options)
-    return Part(recordings, [labels[run.start] for run in runs], groups and [groups[run.start] for run in runs])
+    places = [f"{path}: data rows {run.start + 1} to {run.stop}" for run in runs]
+    own_groups = groups and [groups[run.start] for run in runs]
+    return Part(recordings, [labels[run.start] for run in runs], own_groups, places=places)
 
 
-def _labels(table: Table, column: int, path: Path) -> list[str]:
+def _labels(table: Table, column: int, path: Path, options: DataOptions) -> list[str]:
     labels = [label_text(unicodedata.normalize("NFC", cell)) for cell in table.texts(column)]
+    if options.multi_label:
+        labels = [label or BETWEEN_LABELS for label in labels]
     if "" in labels:
         raise UsageError(f"data row {labels.index('') + 1} has no label")
     if _SUMMARY.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:

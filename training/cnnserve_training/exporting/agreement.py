@@ -39,7 +39,7 @@ class _Comparison:
     """One entry for each trial."""
 
     rows: Integers  # copies of one row share a number, since they are not independent evidence
-    classes: Integers
+    labels: Marks
     groups: Integers
     costs: Doubles
     changed: Marks
@@ -82,18 +82,22 @@ def _compare(
     for trials in all_trials:
         outcomes = [_answers_and_costs(original, twin, batch) for batch in trials.batches(level)]
         before, after, costs = (np.concatenate(each) for each in zip(*outcomes, strict=True))
-        classes = trials.examples.targets[trials.chosen] if labelled else before
-        lost = (before == classes).astype(np.int64) - (after == classes)
+        examples = trials.examples
+        truth = examples.marks(before.shape[1], examples.targets[trials.chosen]) if labelled else before
+        lost = (before == truth).all(axis=1).astype(np.int64) - (after == truth).all(axis=1)
         groups = first_row + np.unique(trials.examples.groups[trials.chosen], return_inverse=True)[1]
-        columns.append((first_row + trials.chosen, classes, groups, costs, before != after, lost))
+        columns.append((first_row + trials.chosen, truth, groups, costs, (before != after).any(axis=1), lost))
         first_row += len(trials.examples)
     return _Comparison(*(np.concatenate(each) for each in zip(*columns, strict=True)))
 
 
-def _answers_and_costs(original: Classifier, twin: Classifier, batch: Doubles) -> tuple[Integers, Integers, Doubles]:
-    probabilities = original.run(batch).by_row().probabilities
-    after = twin.run(batch).logits.argmax(axis=1)
-    return probabilities.argmax(axis=1), after, probabilities.max(axis=1) - probabilities[np.arange(len(after)), after]
+def _answers_and_costs(original: Classifier, twin: Classifier, batch: Doubles) -> tuple[Marks, Marks, Doubles]:
+    verdicts = original.run(batch).by_row()
+    before, after = verdicts.said(), twin.run(batch).by_row().said()
+    probabilities = verdicts.probabilities
+    if original.card.multi_label:  # a label's yes has its probability, and its no the rest
+        return before, after, np.abs(2 * probabilities - 1).sum(axis=1, where=before != after)
+    return before, after, probabilities[before] - probabilities[after]
 
 
 def _disagreements(found: _Comparison, labels: list[str]) -> Iterator[str]:
@@ -102,8 +106,8 @@ def _disagreements(found: _Comparison, labels: list[str]) -> Iterator[str]:
         yield _changes(found)
     if (bound := found.costs.mean() + _SURE * _standard_error(found.costs, found.rows)) > _MOST_COST:
         yield f"{_changes(found)}, and may cost {100 * bound:.2f}"
-    for index in np.unique(found.classes):
-        yield from _cost_in_part(found, found.classes == index, f"the class {labels[index]}")
+    for index in np.flatnonzero(found.labels.any(axis=0)):
+        yield from _cost_in_part(found, found.labels[:, index], f"the class {labels[index]}")
     for group in np.unique(found.groups):
         yield from _cost_in_part(found, found.groups == group, "one group or recording")
 
@@ -123,7 +127,7 @@ def _changes(found: _Comparison) -> str:
 
 def _loss_by_input(original: Classifier, twin: Classifier, examples: Examples, name: str) -> Iterator[str]:
     before, after = measure(original, examples), measure(twin, examples)
-    lost = (before.answers == before.targets).astype(np.int64) - (after.answers == after.targets)
+    lost = before.right.astype(np.int64) - after.right
     return _loss(lost, np.arange(len(lost)), name)
 
 

@@ -18,10 +18,14 @@ _USUAL_NAME = re.compile(
 _PRIOR_STRAYS, _PRIOR_WINDOWS = 0.2, 20  # a few faultless windows do not show that none ever strays
 
 
-def choose_background(stated: object, labels: list[str], spec: InputSpec, by_name: bool = False) -> str | None:
+def choose_background(
+    stated: object, labels: list[str], spec: InputSpec, multi_label: bool = False, by_name: bool = False
+) -> str | None:
     """An empty text states that there is none."""
-    if not isinstance(spec, SignalInput):
-        refuse_given("only a model of signals in windows has a background class", background=stated)
+    if multi_label or not isinstance(spec, SignalInput):
+        refuse_given(
+            "only a model that gives windows of a signal one label each has a background class", background=stated
+        )
         return None
     if stated is None:
         return _named_as_usual(labels) if by_name else None
@@ -46,7 +50,7 @@ def _named_as_usual(labels: list[str]) -> str | None:
 def stray_share(scores: Scores, targets: Integers) -> float | None:
     """Of the background's windows, or of all where there is no such class, those that get another label."""
     card = scores.card
-    if not isinstance(card.input, SignalInput):
+    if card.multi_label or not isinstance(card.input, SignalInput):
         return None
     strays = scores.logits.argmax(axis=1) != targets
     if card.background:

@@ -1,13 +1,17 @@
-"""Makes probabilities honest, and sets the threshold for `uncertain`, from validation data."""
+"""Makes probabilities honest, and sets the thresholds, from validation data."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cnnserve.answers.scores import Doubles, Scores
-from cnnserve.card import Baseline, Calibration
-from cnnserve_training.data.dataset import Integers
+from cnnserve.answers.decisions import confidence_of, said
+from cnnserve.answers.scores import Doubles, Marks, Scores
+from cnnserve.card import Baseline, Calibration, Card
 
 _PRIOR_SPREAD = 0.7  # of the temperature's logarithm: a few faultless examples must not drive it to zero
 _MOST_FLAGGED, _HIGHEST_THRESHOLD = 0.25, 0.95
+_LABEL_THRESHOLDS = np.arange(0.05, 0.96, 0.01).round(2)
 
 
 def uncalibrated(classes: int) -> Calibration:
@@ -15,45 +19,66 @@ def uncalibrated(classes: int) -> Calibration:
     return Calibration(temperature=1, uncertain_below=round((1 + 1 / classes) / 2, 4))
 
 
-def calibrate(scores: Scores, targets: Integers) -> Calibration:
-    """`targets` has the true class of each row. Blank rows play no part: no calibration changes their answer."""
-    if scores.blank is not None:
-        inked = ~scores.blank
-        scores, targets = Scores(scores.card, scores.logits[inked]), targets[inked]
-    if not len(targets):
-        return uncalibrated(len(scores.card.labels))
-    temperature = _likeliest_temperature(scores, targets)
-    threshold = _threshold(_probabilities_at(scores, temperature), targets)
-    return Calibration(temperature=temperature, uncertain_below=threshold)
+def calibrated(scores: Scores, wanted: NDArray[Any]) -> Card:
+    """Their card, with its calibration and baseline, and a multi-label model's thresholds.
+
+    `wanted` has each row's true class, or its marks. Blank rows play no part: no calibration changes their answer.
+    """
+    card, inked = scores.card, slice(None) if scores.blank is None else ~scores.blank
+    truth = (wanted if wanted.ndim > 1 else wanted[:, np.newaxis] == np.arange(len(card.labels)))[inked]
+    card = _with(card, uncalibrated(2 if card.multi_label else len(card.labels)))
+    if len(truth):
+        least_threshold, own = card.calibration.uncertain_below, Scores(card, scores.logits[inked])
+        card = _at(card, _likeliest_temperature(own, truth))
+        probabilities = Scores(card, own.logits).by_row().probabilities
+        if card.multi_label:
+            thresholds = [_label_threshold(*each) for each in zip(probabilities.T, truth.T, strict=True)]
+            card = card.model_copy(update={"thresholds": thresholds})
+        threshold = round(
+            min(max(_uncertain_below(card, probabilities, truth), least_threshold), _HIGHEST_THRESHOLD), 4
+        )
+        card = _with(card, card.calibration.model_copy(update={"uncertain_below": threshold}))
+    return with_baseline(card, scores)
 
 
-def baseline_of(scores: Scores, calibration: Calibration) -> Baseline:
-    probabilities = _probabilities_at(scores, calibration.temperature)
-    shares = np.bincount(probabilities.argmax(axis=1), minlength=probabilities.shape[1]) / len(probabilities)
-    return Baseline(class_shares=shares.round(6).tolist(), mean_confidence=round(probabilities.max(axis=1).mean(), 6))
+def with_baseline(card: Card, scores: Scores) -> Card:
+    """Of the first label of each answer, which is what a server counts."""
+    classes, confidence = Scores(card, scores.logits, scores.blank).by_row().chosen()
+    shares = np.bincount(classes, minlength=len(card.labels)) / len(classes)
+    baseline = Baseline(class_shares=shares.round(6).tolist(), mean_confidence=round(confidence.mean(), 6))
+    return card.model_copy(update={"baseline": baseline})
 
 
-def _probabilities_at(scores: Scores, temperature: float) -> Doubles:
-    """What the model would answer for each row, if its card had this temperature."""
-    calibration = scores.card.calibration.model_copy(update={"temperature": temperature})
-    card = scores.card.model_copy(update={"calibration": calibration})
-    return Scores(card, scores.logits, scores.blank).by_row().probabilities
+def _with(card: Card, calibration: Calibration) -> Card:
+    return card.model_copy(update={"calibration": calibration})
 
 
-def _likeliest_temperature(scores: Scores, targets: Integers) -> float:
+def _at(card: Card, temperature: float) -> Card:
+    return _with(card, card.calibration.model_copy(update={"temperature": temperature}))
+
+
+def _likeliest_temperature(scores: Scores, truth: Marks) -> float:
     def cost(log_temperature: float) -> float:
-        of_true_class = _probabilities_at(scores, np.exp(log_temperature))[np.arange(len(targets)), targets]
-        return float(-np.log(of_true_class + 1e-12).sum() + (log_temperature / _PRIOR_SPREAD) ** 2 / 2)
+        probabilities = Scores(_at(scores.card, np.exp(log_temperature)), scores.logits).by_row().probabilities
+        of_truth = (
+            np.where(truth, probabilities, 1 - probabilities) if scores.card.multi_label else probabilities[truth]
+        )
+        return float(-np.log(of_truth + 1e-12).sum() + (log_temperature / _PRIOR_SPREAD) ** 2 / 2)
 
     coarse = min(np.linspace(-3, 3, 31), key=cost)
     fine = min(coarse + np.linspace(-0.2, 0.2, 21), key=cost)
     return round(float(np.exp(fine)), 4)
 
 
-def _threshold(probabilities: Doubles, targets: Integers) -> float:
+def _label_threshold(probabilities: Doubles, truth: Marks) -> float:
+    """For the best F1. Of those within half an example of that, the nearest to a half: the rest is noise."""
+    given = probabilities >= _LABEL_THRESHOLDS[:, np.newaxis]
+    f1 = 2 * (given & truth).sum(axis=1) / (given.sum(axis=1) + truth.sum()).clip(min=1)
+    good = _LABEL_THRESHOLDS[f1 >= f1.max() - 0.5 / max(1, truth.sum())]
+    return float(good[np.abs(good - 0.5).argmin()])
+
+
+def _uncertain_below(card: Card, probabilities: Doubles, truth: Marks) -> float:
     """Flags twice as many rows as are wrong, within bounds."""
-    wrong_share = float(np.mean(probabilities.argmax(axis=1) != targets))
-    flagged_share = min(_MOST_FLAGGED, 2 * wrong_share)
-    threshold = float(np.quantile(probabilities.max(axis=1), flagged_share)) if flagged_share else 0
-    lowest = uncalibrated(probabilities.shape[1]).uncertain_below
-    return round(min(max(threshold, lowest), _HIGHEST_THRESHOLD), 4)
+    flagged_share = min(_MOST_FLAGGED, 2 * float((said(card, probabilities) != truth).any(axis=1).mean()))
+    return float(np.quantile(confidence_of(card, probabilities), flagged_share)) if flagged_share else 0

@@ -68,6 +68,11 @@ def first_card(
     )
 
 
+def as_multi_label(card: Card) -> Card:
+    """Not yet calibrated."""
+    return card.model_copy(update={"thresholds": [0.5] * len(card.labels), "calibration": uncalibrated(2)})
+
+
 def weights_id(graph: onnx.ModelProto) -> str:
     return hashlib.sha256(graph.graph.SerializeToString()).hexdigest()[:16]
 

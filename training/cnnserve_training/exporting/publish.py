@@ -9,9 +9,10 @@ from cnnserve.answers.scores import Scores
 from cnnserve.card import Card, Floats, MeasuredOn
 from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
+from cnnserve_training.continuing.memory import remember
 from cnnserve_training.data.split import Split
 from cnnserve_training.exporting.background import stray_share
-from cnnserve_training.exporting.calibration import baseline_of, calibrate
+from cnnserve_training.exporting.calibration import calibrated
 from cnnserve_training.exporting.model_file import Model, as_served, with_card
 from cnnserve_training.exporting.quantise import try_int8
 from cnnserve_training.measurement import Measurement, measure, measure_scores
@@ -35,14 +36,16 @@ def publish(
     """
     stand_ins = out_of_fold if examples.is_cross_validated else None
     scores = as_served(graph, card).run(examples.validation.rows) if stand_ins is None else Scores(card, stand_ins)
-    calibration = calibrate(scores, examples.validation.targets)
-    card = card.model_copy(update={"calibration": calibration, "baseline": baseline_of(scores, calibration)})
+    card = calibrated(scores, examples.validation.wanted)
     card = card.model_copy(update={"stray_share": stray_share(scores, examples.validation.targets)})
-    models = finish(graph, card, examples, labelled=True)
+    remember(graph, card, examples.train)
+    return measured_and_written(finish(graph, card, examples, labelled=True), examples, out, stand_ins)
 
+
+def measured_and_written(models: list[Model], examples: Split, out: Path, stand_ins: Floats | None = None) -> Published:
     split: MeasuredOn = "test" if examples.test else "validation" if stand_ins is None else "cross-validation"
-    if split == "cross-validation":
-        measurements = [measure_scores(Scores(models[-1].card, scores.logits), examples.validation)]
+    if stand_ins is not None and not examples.test:
+        measurements = [measure_scores(Scores(models[-1].card, stand_ins), examples.validation)]
         models = [model.updated(quality=measurements[0].quality(split)) for model in models]
     else:
         measurements = [measure(as_served(*model), examples.test or examples.validation) for model in models]

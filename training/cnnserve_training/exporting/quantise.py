@@ -87,7 +87,9 @@ def _quantised(graph: onnx.ModelProto, kind: InputKind, typical: Selection) -> o
             # Logits stay floats: rounded to 256 levels, close classes would tie.
             extra_options={"OpTypesToExcludeOutputQuantization": ["Gemm", "MatMul"] if _one_dense(graph) else []},
         )
-        return onnx.load(result)
+        quantised = onnx.load(result)
+    del quantised.metadata_props[:]  # what it says of tensors holds only for the float32 graph
+    return quantised
 
 
 @contextmanager

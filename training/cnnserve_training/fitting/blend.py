@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.evidence import Outcome
+from cnnserve_training.fitting.losses import cross_entropy, row_weights
+from cnnserve_training.fitting.optimizers import minimise
 from cnnserve_training.notes import note
 
 _PRIOR_EXAMPLES = 4  # the pull towards each voter's own share, which keeps a few examples from deciding
@@ -36,17 +37,16 @@ class Blend(nn.Module):
         return total
 
 
-def blend(voters: list[Voter], in_folds: Tensor, validation: Examples, class_weights: Tensor) -> tuple[Blend, Tensor]:
+def blend(voters: list[Voter], in_folds: Tensor, validation: Examples, balance: float) -> tuple[Blend, Tensor]:
     """With it come its scores for the rows that are `in_folds`, which are `validation`."""
-    targets = torch.from_numpy(validation.targets)
     scores = torch.stack([voter.out_of_fold[in_folds] for voter in voters])
-    scales = torch.stack([logit_scale(each, targets, class_weights) for each in scores])
+    scales = torch.stack([logit_scale(each, validation, balance) for each in scores])
     scaled, priors = scores * scales[:, None, None], torch.tensor([voter.prior for voter in voters])
 
     def among(chosen: Tensor) -> tuple[Tensor, Outcome]:
         shares = torch.zeros(len(voters))
-        shares[chosen] = _shares(scaled[chosen], priors[chosen], targets, class_weights)
-        return shares, Outcome.of((scaled * shares[:, None, None]).sum(0), validation.targets, validation.groups)
+        shares[chosen] = _shares(scaled[chosen], priors[chosen], validation, balance)
+        return shares, Outcome.of((scaled * shares[:, None, None]).sum(0), validation)
 
     shares, of_all = among(torch.ones(len(voters), dtype=torch.bool))
     kept, cheap = shares >= _LEAST_SHARE * shares.sum(), torch.tensor([not each.must_earn_its_place for each in voters])
@@ -55,34 +55,31 @@ def blend(voters: list[Voter], in_folds: Tensor, validation: Examples, class_wei
     shares = among(kept)[0]
     for voter, own, share in zip(voters, scores, shares / shares.sum(), strict=True):
         fate = f"it has {share:.0%} of the vote" if share else "it is dropped"
-        note(f"{voter.name}: {(own.argmax(1) == targets).float().mean():.1%} right out of fold; {fate}")
+        note(f"{voter.name}: {Outcome.of(own, validation).hits.mean():.1%} right out of fold; {fate}")
     networks = [voter.network for voter, is_kept in zip(voters, kept, strict=True) if is_kept]
     return Blend(networks, (shares * scales)[kept].tolist()), (scaled * shares[:, None, None]).sum(0)
 
 
-def logit_scale(scores: Tensor, targets: Tensor, class_weights: Tensor) -> Tensor:
+def logit_scale(scores: Tensor, examples: Examples, balance: float) -> Tensor:
     """The factor that makes likely logits of them."""
-    factors = _SPREADS / ((scores - scores.mean(1, keepdim=True)).std() + 1e-9)
-    smoothing = min(0.5, _SMOOTHING + 1 / len(targets))
-    costs = [
-        functional.cross_entropy(each * scores, targets, class_weights, label_smoothing=smoothing) for each in factors
+    wanted, weights = torch.from_numpy(examples.wanted), row_weights(examples, balance)
+    centred = scores - scores.mean(1, keepdim=True) if examples.label_sets is None else scores
+    factors = _SPREADS / (centred.square().mean().sqrt() + 1e-9)
+    smoothing = min(0.5, _SMOOTHING + 1 / len(wanted))
+    return factors[
+        torch.stack([weights @ cross_entropy(each * scores, wanted, smoothing) for each in factors]).argmin()
     ]
-    return factors[torch.stack(costs).argmin()]
 
 
-def _shares(scaled: Tensor, priors: Tensor, targets: Tensor, class_weights: Tensor) -> Tensor:
+def _shares(scaled: Tensor, priors: Tensor, examples: Examples, balance: float) -> Tensor:
+    wanted, weights = torch.from_numpy(examples.wanted), row_weights(examples, balance)
     priors = priors / priors.sum()
     logarithms = priors.log().requires_grad_()
-    optimizer = torch.optim.LBFGS([logarithms], max_iter=40, line_search_fn="strong_wolfe")
 
     def cost() -> Tensor:
-        optimizer.zero_grad()
         shares = logarithms.exp()
-        blended = (scaled * shares[:, None, None]).sum(0)
-        total = functional.cross_entropy(blended, targets, class_weights, label_smoothing=_SMOOTHING)
-        total = total + _PRIOR_EXAMPLES / len(targets) * (shares - priors * logarithms).sum()
-        total.backward()  # type: ignore[no-untyped-call]
-        return total
+        misfit = weights @ cross_entropy((scaled * shares[:, None, None]).sum(0), wanted, _SMOOTHING)
+        return (misfit + _PRIOR_EXAMPLES * (shares - priors * logarithms).sum()) / len(wanted)
 
-    optimizer.step(cost)  # type: ignore[no-untyped-call]
+    minimise(cost, [logarithms], steps=40)
     return logarithms.detach().exp()

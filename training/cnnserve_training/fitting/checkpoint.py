@@ -1,6 +1,7 @@
 """The state of a run after an epoch, as one safetensors file: no pickle is written or read."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -68,6 +69,12 @@ class Checkpoint:
                 "if the data has changed since, delete it to start afresh"
             )
         return tensors, metadata
+
+
+def is_format_1(path: Path) -> bool:
+    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "pt") as file:
+        return bool((file.metadata() or {}).get("format_version") == "1")
+    return False
 
 
 def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 from cnnserve_training.data.examples import Examples
-from cnnserve_training.fitting.losses import class_weights
+from cnnserve_training.fitting.losses import cross_entropy, row_weights
+from cnnserve_training.fitting.optimizers import minimise
 from cnnserve_training.fitting.probes import features_of
 from cnnserve_training.network.backbone import FineTuned
 from cnnserve_training.recipe import Recipe
@@ -29,18 +30,13 @@ def _fit_head(network: FineTuned, recipe: Recipe, train: Examples, device: torch
     network.to(device).eval()
     sample = train.where(np.random.default_rng(0).permutation(len(train)) < _PROBE_ROWS)
     features = features_of(network.features, recipe.input, sample, device).to(device)
-    targets = torch.from_numpy(sample.targets).to(device)
+    targets = torch.from_numpy(sample.wanted).to(device)
     balance = max(recipe.training.balance, recipe.training.even_draws)
-    weights = class_weights(train.targets, balance).to(device)[targets]
+    weights = row_weights(sample, balance).to(device)
     penalty = _WEIGHT_PENALTY * features.var(0).mean()
-    optimizer = torch.optim.LBFGS(network.head.parameters(), max_iter=100, line_search_fn="strong_wolfe")
 
-    def loss() -> torch.Tensor:
-        optimizer.zero_grad()
-        misfit = nn.functional.cross_entropy(network.head(features), targets, reduction="none")
-        total = (misfit * weights).mean() + penalty * network.head.weight.square().sum()
-        total.backward()  # type: ignore[no-untyped-call]
-        return total
+    def cost() -> torch.Tensor:
+        misfit = cross_entropy(network.head(features), targets, smoothing=0)
+        return (misfit * weights).mean() + penalty * network.head.weight.square().sum()
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
-    optimizer.zero_grad()
+    minimise(cost, network.head.parameters(), steps=100)

@@ -14,7 +14,7 @@ from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.fitting.augment import Augmenter
 from cnnserve_training.fitting.hardware import Hardware
-from cnnserve_training.fitting.losses import class_weights, losses
+from cnnserve_training.fitting.losses import losses, row_weights
 from cnnserve_training.fitting.optimizers import make_optimizers, set_rates
 from cnnserve_training.network.builder import front_end
 from cnnserve_training.recipe import Recipe
@@ -47,7 +47,8 @@ class Learner:
             front_end(recipe.layers, recipe.input.shape).to(hardware.device),
         )
         self._in_step = nn.parallel.DistributedDataParallel(network) if hardware.processes > 1 else network
-        self._weights = class_weights(train.targets, recipe.training.balance).to(hardware.device)
+        self._weights = row_weights(train, recipe.training.balance).to(hardware.device)
+        self._wanted = torch.tensor(train.wanted, device=hardware.device)
         # Batches differ in size by one at most, so batch norm never meets a last batch of one example.
         batch_size = max(recipe.training.batch_size, 2 * hardware.processes)
         self.steps = max(1, recipe.training.passes * len(train) // batch_size)
@@ -60,12 +61,12 @@ class Learner:
         loss_sum = torch.zeros((), device=hardware.device)
         self._in_step.train()
         for step, rows in enumerate(np.array_split(self._order(epoch), self.steps)):
-            inputs, targets = self._batch(self._train, rows[hardware.rank :: hardware.processes])
-            inputs = self._laid_out(augment(inputs), small)
+            own = rows[hardware.rank :: hardware.processes]
+            inputs = self._laid_out(augment(self._inputs(self._train, own)), small)
             with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bfloat16):
                 scores = self._in_step(inputs)
-            targets = targets.repeat(len(scores) // len(targets))  # an Ensemble answers once for each member
-            loss = (losses(scores.float(), targets, training) * self._weights[targets]).mean()
+            scored = np.tile(own, len(scores) // len(own))  # an Ensemble answers once for each member
+            loss = (losses(scores.float(), self._wanted[scored], training) * self._weights[scored]).mean()
             loss.backward()  # type: ignore[no-untyped-call]
             set_rates(self.optimizers, training, (epoch * self.steps + step + 0.5) / (training.epochs * self.steps))
             for optimizer in self.optimizers:
@@ -83,7 +84,7 @@ class Learner:
         self.network.eval()
         count = len(self.validation)
         batches = math.ceil(count / max(self.recipe.training.batch_size, _LEAST_ROWS_TO_ANSWER))
-        inputs = (self._batch(self.validation, rows)[0] for rows in np.array_split(np.arange(count), batches))
+        inputs = (self._inputs(self.validation, rows) for rows in np.array_split(np.arange(count), batches))
         return torch.cat([self.network(self._laid_out(each)).cpu() for each in inputs])
 
     def _generator(self, epoch: int) -> torch.Generator | None:
@@ -97,14 +98,15 @@ class Learner:
         random = np.random.default_rng([self._seed, epoch, *([] if self._fold is None else [self._fold])])
         if not training.even_draws:
             return np.concatenate([random.permutation(count) for _ in range(training.passes)])
-        chances = class_weights(self._train.targets, training.even_draws).double().numpy()[self._train.targets]
+        chances = row_weights(self._train, training.even_draws).double().numpy()
         # Evenly spaced draws, so that each example comes as often as its chance says, to within one.
         draws = (np.arange(training.passes * count) + random.random()) / (training.passes * count)
         return random.permutation(np.searchsorted(np.cumsum(chances)[:-1] / chances.sum(), draws))
 
-    def _batch(self, examples: Examples, rows: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
-        inputs = torch.from_numpy(self._kind.normalize(examples.rows[rows])).to(self.hardware.device)
-        return self._front(inputs), torch.from_numpy(examples.targets[rows]).to(self.hardware.device)
+    def _inputs(self, examples: Examples, rows: NDArray[np.int64]) -> Tensor:
+        normalised = torch.from_numpy(self._kind.normalize(examples.rows[rows]))
+        inputs: Tensor = self._front(normalised.to(self.hardware.device))
+        return inputs
 
     def _laid_out(self, inputs: Tensor, small_size: int | None = None) -> Tensor:
         if inputs.dim() != 4:

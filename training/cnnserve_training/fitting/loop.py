@@ -10,7 +10,7 @@ from cnnserve.errors import UsageError
 from cnnserve_training.fitting.checkpoint import Checkpoint
 from cnnserve_training.fitting.history import Epoch
 from cnnserve_training.fitting.learner import Learner, require_finite
-from cnnserve_training.fitting.losses import losses
+from cnnserve_training.fitting.losses import are_right, losses
 from cnnserve_training.fitting.threads import Workers
 from cnnserve_training.network.modules import StochasticPool
 from cnnserve_training.notes import ProgressBar, note
@@ -53,7 +53,7 @@ def workers_for(learners: list[Learner]) -> Workers:
 def held_out_answers(learners: list[Learner], workers: Workers) -> tuple[Tensor, Tensor]:
     """Each learner's scores for its own validation data, one after another, and their true classes."""
     asked = [each for each in learners if len(each.validation)]
-    targets = torch.cat([torch.from_numpy(each.validation.targets) for each in asked])
+    targets = torch.cat([torch.from_numpy(each.validation.wanted) for each in asked])
     return torch.cat(workers.map(Learner.answers, asked)), targets
 
 
@@ -74,7 +74,7 @@ def _require_same_epoch(epochs_done: int, device: torch.device) -> None:
 def _validate(learners: list[Learner], workers: Workers) -> tuple[float, float]:
     scores, targets = held_out_answers(learners, workers)
     loss = losses(scores, targets, learners[0].recipe.training).mean()
-    return loss.item(), (scores.argmax(1) == targets).sum().item() / len(targets)
+    return loss.item(), are_right(scores, targets).sum().item() / len(targets)
 
 
 def _report(bar: ProgressBar, history: list[Epoch], epochs: int) -> None:

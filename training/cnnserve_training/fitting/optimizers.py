@@ -1,6 +1,6 @@
 """Optimisers and their learning-rate schedules."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -67,3 +67,17 @@ def set_rates(optimizers: list[torch.optim.Optimizer], training: Training, progr
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             group["lr"] = group["peak_rate"] * (factor if training.schedule == "one_cycle" else 1)
+
+
+def minimise(cost: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int) -> None:
+    """In place, for a small smooth problem that is in memory whole."""
+    optimizer = torch.optim.LBFGS(parameters, max_iter=steps, line_search_fn="strong_wolfe")
+
+    def with_gradients() -> Tensor:
+        optimizer.zero_grad()
+        total = cost()
+        total.backward()  # type: ignore[no-untyped-call]
+        return total
+
+    optimizer.step(with_gradients)  # type: ignore[no-untyped-call]
+    optimizer.zero_grad()

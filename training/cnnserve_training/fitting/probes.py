@@ -13,6 +13,7 @@ from cnnserve.inputs.kinds import kind_of
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.data.split import deal_folds
 from cnnserve_training.fitting.blend import Voter
+from cnnserve_training.fitting.losses import row_weights
 from cnnserve_training.fitting.ridge import Ridge
 from cnnserve_training.fitting.threads import Workers
 from cnnserve_training.network.backbone import Pooled
@@ -66,7 +67,9 @@ def features_of(
 def ridge_on(views: list[Tensor], examples: Examples, classes: int, balance: float, seed: int) -> Ridge:
     """Each view has features for all the examples. An example's views stay in one fold."""
     folds = deal_folds(examples.targets, examples.groups, _FOLDS, seed)
-    return Ridge(torch.cat(views), np.tile(examples.targets, len(views)), np.tile(folds, len(views)), classes, balance)
+    signs, copies = torch.from_numpy(examples.marks(classes)) * 2.0 - 1, len(views)  # so that 0 parts yes from no
+    weights = row_weights(examples, balance).repeat(copies)
+    return Ridge(torch.cat(views), signs.repeat(copies, 1), weights, np.tile(folds, copies))
 
 
 def _mirrored(extractor: nn.Module, axes: list[int], batch: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from cnnserve_training.data.dataset import Integers
-from cnnserve_training.fitting.losses import class_weights
 
 _PENALTIES = 10.0 ** np.arange(-5, 1.6, 0.5)  # for features whose squares sum to 1 in a typical row
 _LEAST_SPREAD = 0.05  # of the features' mean spread
@@ -23,12 +22,12 @@ class _Solution:
 class Ridge:
     """The penalty is the one whose answers out of fold are best."""
 
-    def __init__(self, features: Tensor, targets: Integers, folds: Integers, classes: int, balance: float) -> None:
+    def __init__(self, features: Tensor, wanted: Tensor, weights: Tensor, folds: Integers) -> None:
         self._mean, spread = features.mean(0), features.std(0)
         self._scale = 1 / ((spread + _LEAST_SPREAD * spread.mean() + 1e-9) * features.shape[1] ** 0.5)
         self._folds = [torch.from_numpy(np.flatnonzero(folds == each)) for each in np.unique(folds)]
-        self._roots = class_weights(targets, balance)[targets].sqrt().double()[:, None]
-        self._wanted = torch.eye(classes, dtype=torch.float64)[targets]
+        self._roots = weights.sqrt().double()[:, None]
+        self._wanted = wanted.double()
         self._design = self._scaled(features) * self._roots
         self._axes, self._spectrum = _left_axes(self._design)
         counted = torch.from_numpy(folds >= 0)

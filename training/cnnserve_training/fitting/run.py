@@ -18,7 +18,6 @@ from cnnserve_training.fitting.hardware import Hardware
 from cnnserve_training.fitting.history import Epoch
 from cnnserve_training.fitting.learner import DivergedError, Learner
 from cnnserve_training.fitting.loop import fit, held_out_answers, workers_for
-from cnnserve_training.fitting.losses import class_weights
 from cnnserve_training.fitting.probes import fit_probe
 from cnnserve_training.network.builder import build_network, front_end, initialise
 from cnnserve_training.network.modules import Ensemble
@@ -109,9 +108,8 @@ def _run_in_folds(
         )
     torch.manual_seed(seed)
     voters += [fit_probe(name, recipe, train, classes, seed, on.device) for name in recipe.probes]
-    in_folds = train.where(folds >= 0)
-    weights = class_weights(in_folds.targets, max(recipe.training.balance, recipe.training.even_draws), classes)
-    network, out_of_fold = blend(voters, torch.from_numpy(folds >= 0), in_folds, weights)
+    balance = max(recipe.training.balance, recipe.training.even_draws)
+    network, out_of_fold = blend(voters, torch.from_numpy(folds >= 0), train.where(folds >= 0), balance)
     return Fitted(network.eval(), history, out_of_fold.numpy())
 
 

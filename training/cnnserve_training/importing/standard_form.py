@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from cnnserve.answers.scores import softmax
+from cnnserve.answers.decisions import softmax
 from cnnserve.card import Floats, reference_inputs
 from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, first_line
@@ -19,14 +19,16 @@ _TOLERANCE = 2e-3  # of the logits' range
 _LEAST_COMPARED = 1e-4  # a probability far below it has lost its digits in the original
 
 
-def in_standard_form(foreign: ForeignGraph, bgr: bool = False) -> onnx.ModelProto:
-    """Checked against the original on the same inputs, or an error."""
+def in_standard_form(
+    foreign: ForeignGraph, multi_label: bool | None, bgr: bool = False
+) -> tuple[onnx.ModelProto, bool]:
+    """Checked against the original on the same inputs, or an error. With it comes whether it is multi-label."""
     trial = reference_inputs(2, 3, foreign.shape)
     if foreign.takes_integers:
         trial = np.rint(np.abs(trial) * 60).clip(max=127)
     position, expected = _original_scores(foreign, trial[:, ::-1] if bgr else trial)
     del foreign.model.graph.output[:position]
-    form = OutputForm.of(foreign.model.graph, expected)
+    form = OutputForm.of(foreign.model.graph, expected, multi_label)
     for free_the_batch, cuts_activation in product((free_the_reshapes, loop_over_examples), (True, False)):
         if cuts_activation and not form.is_probability:
             continue
@@ -39,8 +41,14 @@ def in_standard_form(foreign: ForeignGraph, bgr: bool = False) -> onnx.ModelProt
         free_the_batch(model.graph, foreign.fixed_batch)
         _begin_with_floats(model.graph, foreign, bgr)
         ending.end_in_logits(model.graph)
-        if _agrees(model, trial, form.as_logits(expected), as_probabilities=cuts_activation):
-            return model
+        if _agrees(
+            model,
+            trial,
+            form.as_logits(expected),
+            form.is_probability if form.multi_label else cuts_activation,
+            form.multi_label,
+        ):
+            return model, form.multi_label
     raise BadModelError("the model could not be given a free batch size without changing its outputs")
 
 
@@ -81,10 +89,12 @@ def _begin_with_floats(graph: onnx.GraphProto, foreign: ForeignGraph, bgr: bool)
     graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", *foreign.shape]))
 
 
-def _agrees(model: onnx.ModelProto, trial: Floats, expected: Floats, as_probabilities: bool) -> bool:
+def _agrees(model: onnx.ModelProto, trial: Floats, expected: Floats, as_probabilities: bool, multi_label: bool) -> bool:
     """Logits from before a softmax differ from the logarithms of its outputs by a constant, which means nothing."""
 
     def comparable(logits: Floats) -> Floats:
+        if multi_label and as_probabilities:
+            return logits.clip(np.log(_LEAST_COMPARED), -np.log(_LEAST_COMPARED))
         return np.log(softmax(logits, 1) + np.float32(_LEAST_COMPARED)) if as_probabilities else logits
 
     expected = comparable(expected)

@@ -15,6 +15,8 @@ Shape = tuple[int, ...]
 
 _TRIAL_ROWS = 5  # unlike any usual count of channels, so that a batch is not taken for one unbatched picture
 
+_LEAST_SIGMOID = 1e-6
+
 
 class OwnModule(nn.Module):
     """Works on a float32 copy on the CPU, so that the user's keeps its weights, mode and device."""
@@ -24,13 +26,15 @@ class OwnModule(nn.Module):
         self.inner = copy_of(_uncompiled(module)).to("cpu", torch.float32)
         self.name = type(self.inner).__name__
         self._bgr, self._channels_last = stated.bgr, stated.channels_last
-        self._ends_in_softmax = self._takes_bare_samples = False
+        self._ends_in_softmax = self._ends_in_sigmoids = self._takes_bare_samples = False
         self.eval()
 
     def forward(self, batch: Tensor) -> Tensor:
         scores = self._own_scores(batch)
         width = int(scores.numel()) // int(batch.shape[0])
         scores = scores.reshape(-1, width)  # it may have axes of size 1, or have squeezed away a batch of one
+        if self._ends_in_sigmoids:
+            return torch.logit(scores, eps=_LEAST_SIGMOID)
         return torch.log(scores + TINY) if self._ends_in_softmax else scores
 
     def input_shape(self, stated: Preprocessing) -> Shape:
@@ -60,7 +64,13 @@ class OwnModule(nn.Module):
             raise UsageError(f"{self.name} fails on its input: check `size` and `channels`. " + ". ".join(failures))
         return fitting
 
-    def get_ready_to_learn(self, shape: Shape, classes: int) -> None:
+    @torch.no_grad()
+    def _has_bounded_outputs(self, shape: Shape) -> bool:
+        """Inputs this large would drive any logit far from 0 to 1."""
+        scores = self._own_scores(1e4 * torch.from_numpy(reference_inputs(0, 8, shape)))
+        return bool(scores.min() >= 0 and scores.max() <= 1)
+
+    def get_ready_to_learn(self, shape: Shape, classes: int, multi_label: bool) -> None:
         scores = self._trial_scores(shape)
         if scores.shape[1] != classes:
             raise UsageError(
@@ -69,6 +79,7 @@ class OwnModule(nn.Module):
         if not any(each.requires_grad for each in self.parameters()):
             raise UsageError(f"{self.name} has no parameters that can learn: use `export` to write it as it is")
         self._ends_in_softmax = sum_to_one(scores)  # the loss takes logits
+        self._ends_in_sigmoids = multi_label and self._has_bounded_outputs(shape)
         to_onnx(self, shape)  # a layer that cannot be exported is reported before the training, not after it
 
     def copy_weights_to(self, module: nn.Module) -> None:

@@ -56,8 +56,8 @@ def _require_plain_classifier(source: str, config: dict[str, Any]) -> None:
         )
     if not any("ForImageClassification" in name for name in config.get("architectures") or []):
         raise BadModelError(f"{source} is not an image classifier: it is {config.get('architectures') or kind}")
-    if config.get("problem_type") not in (None, "single_label_classification"):
-        raise BadModelError(f"{source} is for {config['problem_type']}, but a card's model chooses one class")
+    if config.get("problem_type") not in (None, "single_label_classification", "multi_label_classification"):
+        raise BadModelError(f"{source} is for {config['problem_type']}, and not for classification")
     if config.get("quantization_config"):
         raise BadModelError(f"{source} is quantised: import the model that it was made from")
 

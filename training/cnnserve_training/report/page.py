@@ -12,13 +12,14 @@ from PIL import Image
 from cnnserve.explain.picture import data_url, draw_input, plot, stretched
 from cnnserve.files import write_atomically
 from cnnserve.inputs.kinds import kind_of
-from cnnserve_training.data.dataset import Dataset
+from cnnserve_training.data.dataset import Dataset, Part
 from cnnserve_training.fitting.history import Epoch
 from cnnserve_training.foreign import ForeignFigures
 from cnnserve_training.measurement import Measurement
 from cnnserve_training.report.summary import class_rows, overall_rows, remarks
 
 _MOST_CONFUSED, _MOST_MISTAKES, _MOST_FILTERS = 24, 24, 64
+_MOST_MISTAKES_LISTED = 2000
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
 )
@@ -28,6 +29,7 @@ def write_report(
     path: Path,
     name: str,
     dataset: Dataset,
+    part: Part,
     split: str,
     measurements: list[Measurement],
     history: list[Epoch],
@@ -41,12 +43,13 @@ def write_report(
         dataset=dataset,
         overall=overall_rows(split, measurements),
         remarks=remarks(served, foreign),
-        changed=int((measurements[0].answers != served.answers).sum()) if len(measurements) > 1 else None,
+        changed=int((measurements[0].said != served.said).any(axis=1).sum()) if len(measurements) > 1 else None,
         classes=class_rows(served, 200),
         history=history,
         reliability=served.reliability(),
-        confusion=_confusion(served),
-        mistakes=_mistakes(served),
+        confusion=None if served.card.multi_label else _confusion(served),
+        mistakes=_mistakes(served, part),
+        mistake_count=int((~served.right).sum()),
         filters=[] if filters is None else [data_url(_draw_filter(each)) for each in filters[:_MOST_FILTERS]],
     )
     write_atomically(path, page.encode(errors="replace"))
@@ -66,21 +69,24 @@ def _draw_filter(weights: NDArray[Any]) -> Image.Image:
 
 def _confusion(found: Measurement) -> dict[str, Any]:
     """Of many classes, those in the most mistakes."""
-    size, wrong = len(found.card.labels), found.answers != found.targets
-    involved = np.bincount(np.concatenate([found.targets[wrong], found.answers[wrong]]), minlength=size)
+    size, wrong = len(found.card.labels), ~found.right
+    targets, answers = found.truth.argmax(axis=1), found.said.argmax(axis=1)
+    involved = np.bincount(np.concatenate([targets[wrong], answers[wrong]]), minlength=size)
     shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CONFUSED])
-    counts = [np.bincount(found.answers[found.targets == index], minlength=size)[shown].tolist() for index in shown]
+    counts = [np.bincount(answers[targets == index], minlength=size)[shown].tolist() for index in shown]
     return {"labels": [found.card.labels[index] for index in shown], "counts": counts, "partial": size > len(shown)}
 
 
-def _mistakes(found: Measurement) -> list[dict[str, Any]]:
-    wrong, labels = np.flatnonzero(found.answers != found.targets), found.card.labels
-    kind, mistakes = kind_of(found.card.input), []
-    for index in wrong[np.argsort(-found.confidence[wrong])][:_MOST_MISTAKES]:
-        picture = draw_input(kind.viewable(found.examples.rows[found.first_rows[index]]))
-        picture.thumbnail((192, 128))
-        answer, truth = labels[found.answers[index]], labels[found.targets[index]]
-        mistakes.append(
-            {"picture": data_url(picture), "answer": answer, "truth": truth, "confidence": found.confidence[index]}
-        )
+def _mistakes(found: Measurement, part: Part) -> list[dict[str, Any]]:
+    """The most confident first. Only the first few have pictures."""
+    wrong, kind = np.flatnonzero(~found.right), kind_of(found.card.input)
+    mistakes: list[dict[str, Any]] = []
+    for index in wrong[np.argsort(-found.confidence[wrong])][:_MOST_MISTAKES_LISTED]:
+        mistake = {"input": part.name_of(found.origins[index]), "confidence": found.confidence[index], "picture": None}
+        mistake |= {"answer": found.text_of(found.said[index]), "truth": found.text_of(found.truth[index])}
+        if len(mistakes) < _MOST_MISTAKES:
+            picture = draw_input(kind.viewable(found.examples.rows[found.first_rows[index]]))
+            picture.thumbnail((192, 128))
+            mistake["picture"] = data_url(picture)
+        mistakes.append(mistake)
     return mistakes

@@ -72,7 +72,7 @@ def fit_distance(view: Floats, classes: Integers) -> Distance:
     scale = 1 / (spread + max(0.1 * np.median(spread), 0.01 * spread.mean(), _LEAST_SPREAD))
     scaled = ((view - mean) * scale).astype(np.float32)
     count, features = scaled.shape
-    axes = _main_axes(scaled, max(1, min(count // 3, _MOST_DIRECTIONS)))
+    axes = main_axes(scaled, max(1, min(count // 3, _MOST_DIRECTIONS)))
     along = (scaled @ axes).astype(np.float64)
 
     classes = _split(classes, along)
@@ -110,7 +110,7 @@ def _split(classes: Integers, along: Doubles) -> Integers:
     return clusters
 
 
-def _main_axes(scaled: Floats, most: int) -> Doubles:
+def main_axes(scaled: Floats, most: int) -> Doubles:
     """Orthonormal, by a randomised search where the features are many."""
     features = scaled.shape[1]
     if features <= most:

@@ -45,6 +45,8 @@ def detector_for(views: list[str], samples: list[Familiar], of_clips: bool) -> D
     usual_rows = int(np.median(np.diff(largest.first_rows, append=len(largest.owners))))
     # Foreign photos come close to familiar ones, and with few of those a rarer limit would rest on the oddest.
     flagged = _FLAGGED_OF_FEW_PHOTOS if len(largest.owners) < _MANY_ROWS and "meaning" in views else _FLAGGED
+    if len(samples) == 1:  # no second sample can raise the limits, and the network may have learned from this one
+        flagged = (flagged + _FLAGGED) / 2
     margin = _MARGIN_FOR_CLIPS if of_clips else _MARGIN
     row_limits = mean_limits = _limits(views, [each.distances for each in samples], flagged, margin)
     if usual_rows > 1:

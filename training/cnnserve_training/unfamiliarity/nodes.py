@@ -1,5 +1,6 @@
 """Appending standard ONNX nodes to a graph."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,16 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
-_PREFIX = "unfamiliarity/"
-
 
 class Nodes:
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.model, self._count = model, 0
+    def __init__(self, model: onnx.ModelProto, prefix: str = "unfamiliarity/") -> None:
+        self.model, self._prefix = model, prefix
+        # The graph may have such nodes already, from an earlier run.
+        names = [each.name for each in model.graph.initializer] + [
+            name for node in model.graph.node for name in node.output
+        ]
+        numbered = (re.match(prefix + r"(\d+)_", name) for name in names)
+        self._count = max((int(match[1]) for match in numbered if match), default=0)
 
     def add(self, operation: str, *inputs: str, **attributes: Any) -> str:
         output = self._name(operation)
@@ -31,6 +36,13 @@ class Nodes:
         self.model.graph.initializer.append(numpy_helper.from_array(values, name))
         return name
 
+    def renamed(self, tensor: str) -> str:
+        """Frees its name for a tensor that is to take its place."""
+        name = self._name("earlier")
+        for names in (each for node in self.model.graph.node for each in (node.input, node.output)):
+            names[:] = [name if each == tensor else each for each in names]
+        return name
+
     def joined(self, tensors: Sequence[str]) -> str:
         return tensors[0] if len(tensors) == 1 else self.add("Concat", *tensors, axis=1)
 
@@ -45,4 +57,4 @@ class Nodes:
 
     def _name(self, hint: str) -> str:
         self._count += 1
-        return f"{_PREFIX}{self._count}_{hint}"
+        return f"{self._prefix}{self._count}_{hint}"

@@ -62,11 +62,13 @@ def _inner_tensors(model: onnx.ModelProto, card: Card) -> tuple[list[str], str |
     learned: set[str] = set()
     takers = []
     for node in model.graph.node:
+        if node.name.startswith(("unfamiliarity/", "continued/")):  # an earlier run's, and no layer of the network
+            continue
         if node.input and node.input[0] in learned and node.op_type in ("Conv", *_FLATTENING, *_DENSE):
             takers.append(node)
         if node.op_type in ("Conv", *_DENSE) or learned.intersection(node.input):
             learned.update(node.output)
-    shapes = _float_shapes(model, card, [name for node in takers for name in (node.input[0], node.output[0])])
+    shapes = float_shapes(model, card, [name for node in takers for name in (node.input[0], node.output[0])])
 
     convolved = (shapes[node.input[0]] for node in takers if node.op_type == "Conv" and node.input[0] in shapes)
     axes = len(next(convolved, card.input.shape))  # a spectrogram has one more than its signal
@@ -82,7 +84,7 @@ def _inner_tensors(model: onnx.ModelProto, card: Card) -> tuple[list[str], str |
     return [maps[index] for index in spread], hidden[-1] if hidden else None
 
 
-def _float_shapes(model: onnx.ModelProto, card: Card, names: list[str]) -> dict[str, tuple[int, ...]]:
+def float_shapes(model: onnx.ModelProto, card: Card, names: list[str]) -> dict[str, tuple[int, ...]]:
     """Of those that have a row for each input. Found by a run, which works where shape inference gives up."""
     names = list(dict.fromkeys(names))
     if not names:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.answers.answer import Answer, are_few
+from cnnserve.answers.decisions import with_rule
 from cnnserve.effort import keep, reserve
 from cnnserve.engine.session import Tensors
 from cnnserve.errors import BadRequestError
@@ -134,7 +135,7 @@ def _logits(model: ServedModel, answers: list[Answer]) -> Tensors:
 
 def _respond(model: ServedModel, asked: InferRequest, outputs: Tensors) -> Reply:
     network, signature = model.network, model.signature
-    by_name = dict(zip(network.output_names, outputs, strict=True))
+    by_name = dict(zip(network.output_names, [with_rule(network.card, outputs[0]), *outputs[1:]], strict=True))
     all_binary = bool(asked.parameters and asked.parameters.get("binary_data_output") is True)
     tensors = []
     for wanted in asked.outputs or [RequestedOutput(name) for name in signature.outputs]:

@@ -1,0 +1,1 @@
+"""Finding copies and doubtful labels in a data set."""
