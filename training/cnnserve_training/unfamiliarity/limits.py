@@ -11,7 +11,7 @@ from cnnserve_training.data.dataset import Integers
 
 SUM = "together"
 
-_MANY_ROWS = 1000
+_MANY_ROWS, _FEW_ROWS, _FEWEST_ROWS = 1000, 100, 25  # a few leave more of the familiar unseen
 _NORMAL_TAIL = 1.8  # in a normal distribution, the 99th percentile is this many ninth deciles from the median
 _FLAGGED, _FLAGGED_OF_FEW_PHOTOS = 0.012, 0.03  # shares of familiar inputs
 _MARGIN, _MARGIN_FOR_CLIPS = 0.3, 1.1  # for the next person, machine or day; and for the next voice and room
@@ -47,7 +47,7 @@ def detector_for(views: list[str], samples: list[Familiar], of_clips: bool) -> D
     flagged = _FLAGGED_OF_FEW_PHOTOS if len(largest.owners) < _MANY_ROWS and "meaning" in views else _FLAGGED
     if len(samples) == 1:  # no second sample can raise the limits, and the network may have learned from this one
         flagged = (flagged + _FLAGGED) / 2
-    margin = _MARGIN_FOR_CLIPS if of_clips else _MARGIN
+    margin = _MARGIN_FOR_CLIPS if of_clips else _MARGIN * max(1, _FEW_ROWS / max(len(largest.owners), _FEWEST_ROWS))
     row_limits = mean_limits = _limits(views, [each.distances for each in samples], flagged, margin)
     if usual_rows > 1:
         means = [mean_distances(row_limits, each.distances.astype(np.float32), each.first_rows) for each in samples]
