@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.server import Server
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests load ONNX Runtime themselves
-os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # torch's idle threads would spin on cores that other tests need
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # other tests need the other cores
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

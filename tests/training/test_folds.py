@@ -40,7 +40,15 @@ def test_a_probes_answers_out_of_fold_owe_nothing_to_that_fold(width):
             np.testing.assert_allclose(found[folds == fold], design[folds == fold] @ weights, atol=1e-3)
 
 
-def test_members_side_by_side_resume_to_the_same_weights(easy, tmp_path, monkeypatch):
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_members_side_by_side_resume_to_the_same_weights(easy, tmp_path, monkeypatch, two_threads):
     def weights(name):
         return train("auto", easy["signal"], out=tmp_path / name, epochs=3, report=False).card.weights_id
 

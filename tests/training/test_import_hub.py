@@ -82,7 +82,7 @@ def test_preprocessing_that_a_card_cannot_state_is_refused(folder, family, setti
     [
         ({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}, "code of its own"),
         ({"architectures": ["ResNetModel"]}, "not an image classifier"),
-        ({"problem_type": "multi_label_classification"}, "chooses one class"),
+        ({"problem_type": "regression"}, "not for classification"),
         ({"depths": [2]}, "are missing"),
     ],
 )

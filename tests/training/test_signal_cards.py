@@ -122,7 +122,7 @@ def test_test_files_below_the_learned_rate_count_as_refused(tmp_path):
     def file(label, rate):
         seconds = np.arange(round(0.02 * rate) + 1) / rate
         wave = np.sin(2 * np.pi * ((2000, 3000)[label] * seconds + random.random()))
-        soundfile.write(content := io.BytesIO(), wave / 2, rate, format="WAV")
+        soundfile.write(content := io.BytesIO(), wave / 2 + random.normal(0, 0.02, len(wave)), rate, format="WAV")
         return content.getvalue()
 
     for part, rates in (("train", [12_000] * 40), ("test", [12_000] * 3 + [3000])):

@@ -32,8 +32,7 @@ def command(name: str, runs: str, description: str, *parameters: click.Parameter
     module, _, function = runs.partition(":")
 
     def run(**options: Any) -> int | None:
-        if module.startswith("cnnserve."):
-            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start one for each of the host's cores
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would spin one on each of the host's cores
         with importing():
             runner = getattr(importlib.import_module(module), function)
         own_the_process()

@@ -11,6 +11,7 @@ from cnnserve.card import Floats
 from cnnserve_training.auditing.neighbours import nearest
 from cnnserve_training.auditing.sketches import Sketches, sketch_all
 from cnnserve_training.data.dataset import DataOptions, Dataset, Integers, Role
+from cnnserve_training.unfamiliarity.distance import main_axes
 
 _ROWS_FOR_AXES, _AXES, _ROWS_AT_ONCE = 4000, 192, 4096
 _KEPT_SPREAD = 0.01  # of the whole: what is common to many inputs is shrunk to about this
@@ -93,9 +94,10 @@ def _details(sketches: NDArray[np.float16], items: Integers) -> Floats:
     sample = sketches[np.random.default_rng(0).permutation(items)[:_ROWS_FOR_AXES]].astype(np.float32)
     mean = sample.mean(axis=0)
     sample -= mean
-    spreads, axes = np.linalg.eigh((sample.T @ sample / len(sample)).astype(np.float64))
-    scales = 1 / np.sqrt(spreads[-_AXES:].clip(min=0) + _KEPT_SPREAD * spreads.sum() + 1e-12)
-    whitening = (axes[:, -_AXES:] * scales).astype(np.float32)
+    axes = main_axes(sample, min(_AXES, len(sample)))
+    along = sample @ axes
+    spreads, turn = np.linalg.eigh(along.T @ along / len(sample))
+    whitening = (axes @ turn / np.sqrt(spreads.clip(min=0) + _KEPT_SPREAD * spreads.sum() + 1e-12)).astype(np.float32)
     parts = (items[start : start + _ROWS_AT_ONCE] for start in range(0, len(items), _ROWS_AT_ONCE))
     details = np.concatenate([(sketches[part] - mean) @ whitening for part in parts])
     return np.asarray(details / np.linalg.norm(details, axis=1, keepdims=True).clip(min=1e-12))
