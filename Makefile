@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # Set on the command line only, never by the environment of an outer make.
 ARGS =
+# The tests start many processes, each of which would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 .PHONY: serve test lint benchmark constraints
 
 # Two environments, so that serving never waits for torch.

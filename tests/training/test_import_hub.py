@@ -125,3 +125,9 @@ def test_timm_weights_in_an_older_layout_go_through_its_key_filter(tmp_path):
 
     save_file({"other": torch.zeros(1)}, folder / "model.safetensors")
     assert "timm cannot load the weights" in refusal(*command(folder))
+
+
+def test_a_multi_label_model_says_so_itself(folder):
+    config = folder / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"problem_type": "multi_label_classification"}))
+    assert set(run("inspect", run(*command(folder)).out.strip(), "--json").json()["thresholds"]) == {0.5}

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 from cnnserve.answers.scores import Scores
 from cnnserve.card import FORMAT_VERSION, Card, Detector
 from cnnserve.errors import UsageError
-from cnnserve_training.continuing.head import Lessons, fit_head, lessons_of, memory_after
+from cnnserve_training.continuing.head import fit_head, lessons_of, memory_after
 from cnnserve_training.continuing.memory import features_and_logits, last_features, store, taken_from
 from cnnserve_training.data.dataset import Dataset
 from cnnserve_training.data.split import Split
@@ -48,7 +48,7 @@ def go_on(old: Model, dataset: Dataset, split: Split, seed: int, background: str
     card = _card_after(old.card, graph, dataset, seed, background)
     typical = np.random.default_rng(0).choice(len(logits), _BASELINE_ROWS, p=lessons.weights / lessons.weights.sum())
     card = with_baseline(card, Scores(card, logits[typical]))
-    _note_forgetting(old.card, card, lessons, logits)
+    note("`compare` shows what the old classes gained or lost")
 
     if old.card.detector is None or counts.min() >= _LEAST_TO_STAND_FOR_A_CLASS:
         plain = _without_detector(graph)
@@ -99,15 +99,6 @@ def _card_after(old: Card, graph: onnx.ModelProto, dataset: Dataset, seed: int, 
         kept = [] if old.rule else old.thresholds
         fields["thresholds"] = kept + [0.5] * (len(labels) - len(kept))
     return old.model_copy(update=fields)
-
-
-def _note_forgetting(old: Card, new: Card, lessons: Lessons, logits: np.ndarray) -> None:
-    recalled, known = ~lessons.is_real, len(old.labels)
-    if recalled.any():
-        before = Scores(old, lessons.values[recalled, -known:]).by_row().said() == lessons.marks[recalled, :known]
-        after = Scores(new, logits[recalled]).by_row().said() == lessons.marks[recalled]
-        shares = f"{before.all(axis=1).mean():.1%} right before and {after.all(axis=1).mean():.1%} now"
-        note(f"on its summary of the old classes: {shares}. `compare` measures that on real inputs")
 
 
 def _with_second_detector(old: Model, split: Split) -> Model:
