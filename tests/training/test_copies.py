@@ -68,8 +68,9 @@ def test_copies_of_a_series_are_named_by_their_rows(tmp_path):
 def test_copies_in_the_test_part_are_in_no_figure(pictures, recipe):
     for number in range(3):
         Image.open(pictures / f"train/a/{number}.png").save(pictures / f"test/a/copy{number}.jpg")
+    Image.open(pictures / "train/a/9.png").save(pictures / "test/b/flawed.jpg")  # near, but under another label
     finished = run("train", recipe(epochs=1), "--data", pictures, "--out", "m.onnx")
-    assert run("inspect", "m.onnx", "--json").json()["quality"]["count"] == 10
+    assert run("inspect", "m.onnx", "--json").json()["quality"]["count"] == 11
     assert "copy2.jpg: it is a copy of" in finished.err
 
     shutil.rmtree(pictures / "test")

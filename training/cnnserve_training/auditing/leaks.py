@@ -48,11 +48,16 @@ def _with_copies_grouped(part: Part, near: Integers) -> Part:
 def _unlearned(copies: Copies, role: Role) -> Integers:
     """The places in that part of the inputs that are no copies of the train part's."""
     learned, own = copies.of("train"), copies.of(role)
-    original_of = dict(zip(copies.near[learned].tolist(), learned.tolist(), strict=True))
-    is_copy = np.isin(copies.near[own], copies.near[learned])
+    # A near copy under another label may be the same part with a small defect, which is what a test is for.
+    exact_of = {copies.exact[item]: item for item in learned.tolist()}
+    near_of = {(copies.near[item], copies.labels[item]): item for item in learned.tolist()}
+    originals = np.array(
+        [exact_of.get(copies.exact[item], near_of.get((copies.near[item], copies.labels[item]), -1)) for item in own]
+    )
+    is_copy = originals >= 0
     are_many = bool(np.count_nonzero(is_copy) > _MOST_NAMED)
-    for item in own[is_copy].tolist():
-        reason = f"it is a copy of {copies.name_of(original_of[copies.near[item]])}, which is in the train part"
+    for item, original in zip(own[is_copy].tolist(), originals[is_copy].tolist(), strict=True):
+        reason = f"it is a copy of {copies.name_of(original)}, which is in the train part"
         note_left_out(copies.name_of(item), reason, quietly=are_many)
     if is_copy.any():
         note(f"{is_copy.sum():,} of {len(own):,} {role} inputs are copies from the train part, and are in no figure")
