@@ -20,7 +20,7 @@ from cnnserve_training.recipe import ProbeName, Recipe, parse_recipe
 
 _LEAST_FOR_SPECTROGRAM = 1024  # samples
 _SOUND_FRAME, _MOST_FRAMES, _BANDS = 0.032, 128, 32
-_TRIAL_STEPS, _LEAST_TRIAL_STEPS = 250, 40
+_TRIAL_STEPS, _LEAST_TRIAL_STEPS = 500, 40  # for all the recipes together, and for each
 _LONGEST_FOR_PROBES, _MOST_ROWS_FOR_KERNELS = 4096, 2000
 _LONGEST_ZOOMED = 2048  # beyond it the ends would move by more than a shift moves them
 _CLEAR_OF_NOISE = 30  # decibels below the peak
@@ -71,7 +71,7 @@ def _best_in_trials(recipes: dict[str, Recipe], rows: int, trials: Trials) -> Re
     """The first, unless a trial shows that another is better."""
     names, first = list(recipes), next(iter(recipes.values()))
     steps_of_the_run = first.training.epochs * first.training.passes * rows // first.training.batch_size
-    steps = min(_TRIAL_STEPS, steps_of_the_run // 2)
+    steps = min(_TRIAL_STEPS // max(2, len(recipes)), steps_of_the_run // 2)
     if steps < _LEAST_TRIAL_STEPS or not trials.are_possible:
         return first
     small_batches = [each.with_training(batch_size=min(32, each.training.batch_size)) for each in recipes.values()]
