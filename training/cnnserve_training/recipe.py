@@ -45,6 +45,11 @@ class Training(Strict):
     small_size: PositiveInt | None = None
     small_share: Share = 0.6
 
+    @property
+    def evenness(self) -> float:
+        """How far rare classes are weighted up in a fit that draws no batches."""
+        return max(self.balance, self.even_draws)
+
 
 class Augment(Strict):
     flip: bool = False

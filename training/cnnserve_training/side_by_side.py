@@ -64,7 +64,7 @@ def answered_by_each(models: dict[str, Classifier], labels: list[str], part: Par
         said[name], answered[name] = np.zeros_like(truth), np.isin(np.arange(len(origins)), rows)
         columns = np.array([labels.index(label) for label in model.labels])
         said[name][np.ix_(rows, columns)] = model.run(own.rows).by_input(first_rows).said()
-    groups = np.unique(part.groups, return_inverse=True)[1][origins] if part.groups else origins
+    groups = part.group_numbers()[origins]
     return SideBySide(origins, groups, truth, said, answered)
 
 

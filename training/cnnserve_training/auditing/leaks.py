@@ -33,7 +33,7 @@ def _with_copies_grouped(part: Part, near: Integers) -> Part:
     _, firsts, own = np.unique(near, return_index=True, return_inverse=True)
     if len(firsts) == len(near):
         return part
-    stated = np.unique(part.groups, return_inverse=True)[1] if part.groups else np.arange(len(near))
+    stated = part.group_numbers()
     groups, labels = connected(stated, np.arange(len(near)), firsts[own]), np.array(part.labels, object)
     if all(len(np.unique(groups[labels == label])) < _LEAST_GROUPS_OF_A_CLASS for label in set(part.labels)):
         note("each class is copies of one input, so validation data cannot be kept apart, and its figures flatter")

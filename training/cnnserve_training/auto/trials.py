@@ -90,7 +90,7 @@ class Trials:
     @cached_property
     def _targets_and_groups(self) -> tuple[Integers, Integers]:
         part = self.part
-        groups = np.unique(part.groups, return_inverse=True)[1] if part.groups else np.arange(len(part.items))
+        groups = part.group_numbers()
         return targets_of(part, self.dataset.class_names())[0], groups
 
     @cached_property

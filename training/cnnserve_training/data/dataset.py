@@ -102,6 +102,9 @@ class Part:
         own = {name: of(getattr(self, name)) for name in ("items", "labels", "groups", "beats")}
         return replace(self, numbers=numbers, **own)
 
+    def group_numbers(self) -> Integers:
+        return np.unique(self.groups, return_inverse=True)[1] if self.groups else np.arange(len(self.items))
+
     def label_counts(self) -> Counter[str]:
         return Counter(name for label in self.labels for name in labels_in(label))
 

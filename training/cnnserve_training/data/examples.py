@@ -87,7 +87,7 @@ def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: 
         raise UsageError("beat models, and only they, take WFDB records with beat annotations (.atr)")
     item_targets, label_sets = targets_of(part, classes)
     array, origins, matches = _already_framed(spec, part) or _prepared_on_disk(kind_of(spec), part, options)
-    groups = np.unique(part.groups, return_inverse=True)[1][origins] if part.groups else origins
+    groups = part.group_numbers()[origins]
     rows = Selection(array, np.arange(len(array)))
     unread = np.setdiff1d(np.arange(len(part.items)), origins)
     if not part.beats:

@@ -31,7 +31,7 @@ def _fit_head(network: FineTuned, recipe: Recipe, train: Examples, device: torch
     sample = train.where(np.random.default_rng(0).permutation(len(train)) < _PROBE_ROWS)
     features = features_of(network.features, recipe.input, sample, device).to(device)
     targets = torch.from_numpy(sample.wanted).to(device)
-    balance = max(recipe.training.balance, recipe.training.even_draws)
+    balance = recipe.training.evenness
     weights = row_weights(sample, balance).to(device)
     penalty = _WEIGHT_PENALTY * features.var(0).mean()
 

@@ -32,7 +32,7 @@ def fit_probe(name: ProbeName, recipe: Recipe, train: Examples, classes: int, se
     views = _mirrorings(recipe)[: max(1, _ROWS_WITH_MIRRORS // len(train))]
     extractor.to(device)
     features = [features_of(partial(_mirrored, extractor, axes), recipe.input, train, device) for axes in views]
-    ridge = ridge_on(features, train, classes, max(recipe.training.balance, recipe.training.even_draws), seed)
+    ridge = ridge_on(features, train, classes, recipe.training.evenness, seed)
     return Voter(f"the {name} probe", nn.Sequential(extractor.cpu(), ridge.layer()), ridge.out_of_fold()[: len(train)])
 
 

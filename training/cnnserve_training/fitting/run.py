@@ -108,7 +108,7 @@ def _run_in_folds(
         )
     torch.manual_seed(seed)
     voters += [fit_probe(name, recipe, train, classes, seed, on.device) for name in recipe.probes]
-    balance = max(recipe.training.balance, recipe.training.even_draws)
+    balance = recipe.training.evenness
     network, out_of_fold = blend(voters, torch.from_numpy(folds >= 0), train.where(folds >= 0), balance)
     return Fitted(network.eval(), history, out_of_fold.numpy())
 
