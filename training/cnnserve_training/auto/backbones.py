@@ -31,7 +31,8 @@ from cnnserve_training.recipe import Pooling, Recipe, parse_recipe
 
 # Each with a side to try it at. The first also settles framing and flips.
 _SMALL, _LARGE = "timm/mobilenetv3_small_100.lamb_in1k", "timm/mobilenetv3_large_100.ra_in1k"
-_CHEAP = ((_SMALL, 224), (_SMALL, 160), ("timm/mobilenetv4_conv_small.e2400_r224_in1k", 224), (_LARGE, 224))
+_PLAIN = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # only convolutions and ReLU, so it alone gains from int8
+_CHEAP = ((_SMALL, 224), (_SMALL, 160), (_PLAIN, 224), (_LARGE, 224))
 _COSTLY = ((_LARGE, 320), ("timm/efficientnet_b0.ra_in1k", 224))  # tried only where the cheap ones leave much to gain
 _USUAL_SIDE = 224
 _WORK_FOR_AN_ACTIVATION = 60  # multiply-adds that take as long as writing one, which rules a MobileNet's time

@@ -18,13 +18,15 @@ from cnnserve.inputs.kind import InputKind
 from cnnserve_training.data.examples import Selection
 from cnnserve_training.data.split import Split
 from cnnserve_training.exporting.agreement import judge
+from cnnserve_training.exporting.channels import survey_channels
+from cnnserve_training.exporting.equalising import equalise_streams
 from cnnserve_training.exporting.model_file import Model, as_served, reference_of, weights_id
 from cnnserve_training.exporting.rounding import round_kernels
 from cnnserve_training.exporting.stem import fold_stem
 from cnnserve_training.notes import note, only_errors_from
 
 _LEAST_SPEED_UP = 1.3
-_CALIBRATION_ROWS = 256
+_CALIBRATION_ROWS, _SURVEYED_ROWS = 256, 64
 _TOO_QUICK_TO_GAIN = 100e-6  # seconds a row: converting to and from integers would cost more than it saves
 
 
@@ -66,19 +68,23 @@ def try_int8(graph: onnx.ModelProto, card: Card, examples: Split, labelled: bool
 def _quantised(graph: onnx.ModelProto, kind: InputKind, typical: Selection) -> onnx.ModelProto:
     from onnxruntime import quantization  # slow to import. The engine has loaded the library, with telemetry off
 
-    rows = np.random.default_rng(0).permutation(len(typical))[:_CALIBRATION_ROWS]
-    batches = (kind.normalize(typical[rows[start : start + 4]]) for start in range(0, len(rows), 4))
+    def batches(count: int) -> Iterator[Floats]:
+        rows = np.random.default_rng(0).permutation(len(typical))[:count]
+        return (kind.normalize(typical[rows[start : start + 4]]) for start in range(0, len(rows), 4))
+
     with tempfile.TemporaryDirectory() as folder, _without_advice():
         source, fused, result = (Path(folder, f"{name}.onnx") for name in ("source", "fused", "result"))
         onnx.save(graph, source)
         quantization.quant_pre_process(source, fused, skip_symbolic_shape=True)
         ready = onnx.load(fused)
-        round_kernels(ready)
+        survey = survey_channels(ready, batches(_SURVEYED_ROWS))
+        equalise_streams(ready, survey)
+        round_kernels(ready, survey)
         fold_stem(ready)
         quantization.quantize_static(
             ready,
             result,
-            _Batches(graph.graph.input[0].name, batches),
+            _Batches(graph.graph.input[0].name, batches(_CALIBRATION_ROWS)),
             nodes_to_exclude=_before_logarithms(ready),
             per_channel=True,
             reduce_range=True,  # 7-bit weights cannot saturate on x86 without VNNI, so one file serves everywhere

@@ -1,7 +1,8 @@
-"""Rounds convolution weights to the integer grid so that each kernel's errors cancel.
+"""Rounds convolution weights to the integer grid so that their errors cancel.
 
 Neighbouring inputs are alike, so what reaches the output is mostly the sum of a kernel's rounding errors. Rounding each
-weight to its nearest step lets that sum grow. The idea is SQuant's (Guo et al., 2022), and it needs no data.
+weight to its nearest step lets that sum grow. The idea is SQuant's (Guo et al., 2022). What is left shifts the output
+by a known mean, which the bias takes back.
 """
 
 import numpy as np
@@ -9,16 +10,21 @@ import onnx
 from onnx import numpy_helper
 
 from cnnserve.card import Floats
+from cnnserve_training.exporting.channels import Channels, along_inputs, convolutions
 
 _LEVELS = 64  # the quantiser maps each filter's largest weight to this, and so finds these weights on its grid
 
 
-def round_kernels(model: onnx.ModelProto) -> None:
+def round_kernels(model: onnx.ModelProto, survey: dict[str, Channels]) -> None:
     """In place. The weights stay floats."""
-    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
-    for tensor in model.graph.initializer:
-        if tensor.name in kernels:
-            tensor.CopyFrom(numpy_helper.from_array(_balanced(numpy_helper.to_array(tensor)), tensor.name))
+    constants = {each.name: each for each in model.graph.initializer}
+    for source, kernel, *biases in (node.input for node in convolutions(model)):
+        weights = numpy_helper.to_array(constants[kernel])
+        rounded = _balanced(weights)
+        constants[kernel].CopyFrom(numpy_helper.from_array(rounded, kernel))
+        shifts = ((rounded - weights) * along_inputs(survey[source].means, weights)).reshape(len(weights), -1).sum(1)
+        for bias in biases:
+            constants[bias].CopyFrom(numpy_helper.from_array(numpy_helper.to_array(constants[bias]) - shifts, bias))
 
 
 def _balanced(weights: Floats) -> Floats:
