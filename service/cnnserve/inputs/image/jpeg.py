@@ -6,6 +6,7 @@ import simplejpeg
 from PIL import Image, ImageFile
 
 from cnnserve.effort import reserve
+from cnnserve.inputs.image.progressive import without_detail
 from cnnserve.inputs.image.sizes import picture_bytes, viewing_bytes
 from cnnserve.limits import require_within
 
@@ -23,6 +24,9 @@ def decode_jpeg(data: bytes, opened: Image.Image, least_side: int, most_pixels: 
     require_within(held, most_pixels, "pixels", "max_pixels")
     coefficients = 2 * len(opened.getbands()) * opened.width * opened.height if _has_several_scans(data, opened) else 0
     reserve(coefficients + picture_bytes((width, height), opened.mode) + viewing_bytes(opened, (width, height)))
+    if reduction == 8 and opened.info.get("progressive"):
+        reserve(len(data))
+        data = without_detail(data)
     grey = opened.mode == "L"
     try:
         space = "GRAY" if grey else "CMYK" if opened.mode == "CMYK" else "RGB"
