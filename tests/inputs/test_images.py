@@ -5,11 +5,13 @@ import struct
 import zlib
 
 import numpy as np
+import pic_scale
 import pillow_heif
 import pytest
 from PIL import Image, ImageCms
 
 from cnnserve.errors import BadInputError, TooLargeError, UnsupportedFormatError
+from cnnserve.inputs.image.decoded import DecodedImage
 from cnnserve.limits import Limits
 from tests.support.handwriting import encoded
 from tests.support.models import image_spec, prepared
@@ -258,3 +260,16 @@ def test_padding_keeps_the_whole_picture_and_its_shape(size, kept):
     np.testing.assert_array_equal(
         prepared(spec, save(np.full((*size[::-1], 3), 255, np.uint8), "PNG")).rows[0], expected
     )
+
+
+@pytest.mark.parametrize("shape", [(50, 70), (50, 70, 3), (50, 70, 4)], ids=str)
+def test_a_decoders_pixels_act_as_pillows_own(shape):
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    for use in (
+        lambda image: pic_scale.resize(image, (20, 30), pic_scale.Resampling.BICUBIC),
+        lambda image: image.crop((3, 4, 20, 30)),
+        lambda image: image.paste(0, (0, 0, 9, 9)) or image,
+    ):
+        ours, own = use(DecodedImage(pixels)), use(Image.fromarray(pixels.copy()))
+        assert (ours.mode, ours.size, ours.tobytes()) == (own.mode, own.size, own.tobytes())
+    assert pixels[:9, :9].any()

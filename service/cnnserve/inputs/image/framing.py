@@ -7,6 +7,7 @@ from PIL import Image
 from cnnserve.card import ImageInput
 from cnnserve.effort import reserve
 from cnnserve.inputs.image.colour import Pixels, on_background, to_srgb
+from cnnserve.inputs.image.decoded import DecodedImage
 from cnnserve.inputs.image.ink import WORKING_SIDE, frame_ink
 from cnnserve.inputs.sources import Picture
 
@@ -28,7 +29,7 @@ def frame(spec: ImageInput, decoded: Picture | Pixels) -> Pixels:
             return _channels_first(decoded)
         if spec.framing == "ink" and decoded.ndim == 2:
             return frame_ink(decoded, spec)[np.newaxis]
-        decoded = Picture(Image.fromarray(decoded))
+        decoded = Picture(DecodedImage(decoded))
     if spec.framing == "ink":
         return frame_ink(decoded.image, spec)[np.newaxis]
     image = on_background(decoded.image, spec.background)

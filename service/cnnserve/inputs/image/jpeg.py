@@ -6,6 +6,7 @@ import simplejpeg
 from PIL import Image, ImageFile
 
 from cnnserve.effort import reserve
+from cnnserve.inputs.image.decoded import DecodedImage
 from cnnserve.inputs.image.progressive import without_detail
 from cnnserve.inputs.image.sizes import picture_bytes, viewing_bytes
 from cnnserve.limits import require_within
@@ -32,7 +33,7 @@ def decode_jpeg(data: bytes, opened: Image.Image, least_side: int, most_pixels: 
         space = "GRAY" if grey else "CMYK" if opened.mode == "CMYK" else "RGB"
         pixels = simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width)
         if space != "CMYK":
-            return Image.fromarray(pixels[..., 0] if grey else pixels)
+            return DecodedImage(pixels[..., 0] if grey else pixels)
     except ValueError as error:
         if _is_damage(str(error), data):
             raise
