@@ -18,4 +18,4 @@ async def app(scope: Scope, receive: Receive, send: Send) -> None:
 
 if __name__ == "__main__":
     quiet = {"access_log": False, "lifespan": "off", "proxy_headers": False, "server_header": False}
-    uvicorn.run(app, port=int(sys.argv[1]), http="cnnserve.api.connection:Connection", **quiet)
+    uvicorn.run(app, port=int(sys.argv[1]), http="cnnserve.process.uvicorn_connection:Connection", **quiet)

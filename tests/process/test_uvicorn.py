@@ -1,4 +1,4 @@
-"""process/uvicorn_server.py builds on uvicorn's internals. When this fails, read that file beside the new source."""
+"""process/uvicorn_*.py build on uvicorn's internals. When this fails, read them beside the new source."""
 
 import ast
 import hashlib

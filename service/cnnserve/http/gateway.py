@@ -18,7 +18,7 @@ from cnnserve.errors import CnnserveError, WrongMethodError
 from cnnserve.http import v1
 from cnnserve.http.access import require_api_key
 from cnnserve.http.query import parse_query, target_of
-from cnnserve.http.replies import error_reply
+from cnnserve.http.replies import WHOLE_REPLY, error_reply
 from cnnserve.http.request import Request
 from cnnserve.http.v2.infer import infer
 from cnnserve.logs import log
@@ -89,6 +89,9 @@ class Gateway:
         start = {"type": "http.response.start", "status": reply.status, "headers": reply_headers}
         if large_answer:
             await _send_in_pieces(send, start, reply.body, request.claim)
+        elif not reply.code and WHOLE_REPLY in scope.get("extensions", ()):
+            start[WHOLE_REPLY] = reply.body
+            await send(start)
         else:
             await send(start)
             await send({"type": "http.response.body", "body": reply.body})

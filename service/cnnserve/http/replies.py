@@ -8,6 +8,9 @@ from cnnserve import errors
 
 Headers = list[tuple[bytes, bytes]]
 
+# An ASGI extension of our own server: under this key, the message that starts a response may carry all its body.
+WHOLE_REPLY = "cnnserve.whole_reply"
+
 STATUSES: dict[type[errors.CnnserveError], int] = {
     errors.BadRequestError: 400,
     errors.UnauthorizedError: 401,
