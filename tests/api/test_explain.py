@@ -9,7 +9,7 @@ import cnnserve
 from cnnserve.http.schemas import Explanation
 from tests.api.test_predict import LOUD, QUIET, printed
 from tests.support.commands import run
-from tests.support.models import prepared
+from tests.support.models import image_spec, model_bytes, prepared, put
 from tests.support.server import DIGIT, ECG, ROOT
 from tests.support.signal_files import npy
 
@@ -44,6 +44,19 @@ def test_hiding_the_hottest_region_hurts_more_than_hiding_a_random_one():
                 after = model.run(hidden).by_row().probabilities
                 drops.append(found.probability - after[0, found.index])
     assert np.mean(hottest) > 1.5 * np.mean(elsewhere)
+
+
+def test_a_slow_networks_heat_comes_from_one_pass_and_lies_on_its_evidence(tmp_path):
+    model = cnnserve.load(put(tmp_path / "m.onnx", model_bytes(spec=image_spec(12), depth=1)))
+    model.network.row_seconds = 0.01
+    picture = np.zeros((12, 12, 3), np.uint8)
+    picture[1:4, 7:11] = 255
+    runs, run_network = [], model.network.run
+    model.network.run = lambda batch: runs.append(len(batch)) or run_network(batch)
+    heat = np.maximum(*(model.explain(picture, label=label).heat for label in "ab"))
+    assert runs == [1, 1]
+    assert heat[:5, 6:].max() == 1
+    assert heat[6:].max() == heat[:, :5].max() == 0
 
 
 def test_a_signals_heat_lies_on_its_evidence(server):

@@ -81,6 +81,14 @@ SERVING_COMMANDS = [
         *_INPUT_OPTIONS,
     ),
     command(
+        "check-device",
+        "cnnserve.cli.check_device:check_device",
+        "Check a GPU's answers against the CPU's, and time it.\n\n"
+        "MODELS are ONNX files or bundled models' names; without any, all the bundled models.",
+        Argument(["models"], nargs=-1),
+        Option(["--device"], type=click.Choice(["cuda", "cpu"]), default="cuda", show_default=True),
+    ),
+    command(
         "inspect",
         "cnnserve.cli.inspect:inspect",
         "Show a model's card, or a recipe's layers.",

@@ -6,9 +6,11 @@ import logging
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
+
 from cnnserve.engine.runtime import ort
 from cnnserve.engine.session import CUDA_PROVIDER, Session
-from cnnserve.errors import BadModelError, UsageError
+from cnnserve.errors import BadModelError, UsageError, first_line
 from cnnserve.logs import log
 from cnnserve.settings import BUNDLED_MODELS, Device, Precision
 
@@ -51,8 +53,12 @@ def _cuda_obstacle() -> str | None:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         ort.preload_dlls()
     try:
-        Session((BUNDLED_MODELS / "amplitude.onnx").read_bytes(), "cuda")  # the smallest graph to hand
+        session = Session((BUNDLED_MODELS / "amplitude.onnx").read_bytes(), "cuda")  # the smallest graph to hand
     except BadModelError as error:
         complaints = printed.getvalue().strip().splitlines()
         return f"its provider did not start: {complaints[0] if complaints else error}"
+    try:
+        session.run(np.zeros(np.abs(session.input.shape), np.float32))
+    except Exception as error:  # a session starts even on a GPU that is too old for its kernels
+        return f"it cannot run on this GPU: {first_line(error)}"
     return None

@@ -2,7 +2,7 @@
 
 import math
 import time
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from cnnserve.card import Card, Floats, reference_inputs
 from cnnserve.engine.devices import Placement
+from cnnserve.engine.fixed_sizes import SIZES, FixedSizes
+from cnnserve.engine.inside import Inside
 from cnnserve.engine.onnx_file import OnnxFile
 from cnnserve.engine.row_trial import keeps_rows_apart
 from cnnserve.engine.session import Session, Tensors
@@ -19,7 +21,6 @@ _QUICK_SECONDS = 0.0005  # a row. Below this, handing it to a thread costs about
 _QUICK_BATCH_SECONDS, _BATCH_SECONDS = 0.005, 0.25  # a quick network's batch holds up a server's event loop
 _MOST_BATCH_ROWS = 128
 _MOST_BATCH_VALUES = 2_000_000  # 13 photos: on the CPU, more are no quicker, and a network's working memory grows
-_CUDA_BATCHES = (1, 2, 4, 8, 16, 32, 64)
 _TOLERANCE = {"float32": 0.002, "int8": 0.04}  # of the reference logits' range
 
 
@@ -29,18 +30,19 @@ class Network:
         self.card, self.placement = file.card, placement
         self.file, self.float32_file = file, float32_file or file
         self.precision = self.card.precision if self.card else "float32"
-        self._session = Session(file.content, placement.device, placement.threads)
-        self.input = self._session.input
+        new_session = partial(Session, file.content, placement.device, placement.threads)
+        session = new_session()
+        self._runner: Session | FixedSizes = session
+        self.input = session.input
         self.input_type = self.input.dtype
         self.input_shape = (-1, *self.card.input.shape) if self.card else self.input.shape
-        self.outputs = self._session.outputs[:1] if self.card else self._session.outputs
+        self.outputs = session.outputs[:1] if self.card else session.outputs
         self.output_names = [output.name for output in self.outputs]
         has_detector = self.card and self.card.detector
-        self._computed = [output.name for output in self._session.outputs[:2]] if has_detector else self.output_names
+        self._computed = [output.name for output in session.outputs[:2]] if has_detector else self.output_names
 
         # Rows of different callers can share a batch only if the batch size alone is free.
         self.can_batch = self.input_shape[0] == -1 and -1 not in self.input_shape[1:]
-        self._padded_sizes = _CUDA_BATCHES if placement.device == "cuda" and self.can_batch else ()
         try:
             self.row_seconds = self._warm()
         except BadModelError:
@@ -51,21 +53,13 @@ class Network:
             self.can_batch = keeps_rows_apart(self)
         self.is_quick = self.can_batch and placement.device == "cpu" and self.row_seconds < _QUICK_SECONDS
         self.batch_rows = self._largest_batch()
+        if placement.device == "cuda" and self.can_batch:
+            self._runner, self.batch_rows = FixedSizes(new_session), SIZES[-1]
+            self._warm_each_size()
 
     def run(self, batch: NDArray[Any]) -> Tensors:
         """`outputs`, and after them the detector's if the card has one."""
-        if not self._padded_sizes:
-            return self._session.run(batch, self._computed)
-        # On CUDA each new shape starts a search for kernels, so the batch is padded to a size that was warmed.
-        rows = len(batch)
-        size = next((each for each in self._padded_sizes if each >= rows), rows)
-        padded = np.pad(batch, [(0, size - rows)] + [(0, 0)] * (batch.ndim - 1)) if size > rows else batch
-        return [output[:rows] for output in self._session.run(padded, self._computed)]
-
-    def feature_maps(self, batch: Floats) -> Tensors:
-        """The outputs of the convolution layers that the card names."""
-        names = self.require_card().feature_maps
-        return self._showing_feature_maps.run(batch, names) if names else []
+        return self._runner.run(batch, self._computed)
 
     def require_card(self) -> Card:
         if self.card is None:
@@ -76,15 +70,13 @@ class Network:
         return self.card
 
     @cached_property
-    def _showing_feature_maps(self) -> Session:
-        """A second session, since more outputs would keep the first from fusing layers."""
-        return Session(self.float32_file.with_outputs(self.require_card().feature_maps))
+    def inside(self) -> Inside:
+        """Made on first use. It has a session of its own, since more outputs would keep layers from being fused."""
+        return Inside(self.float32_file, self.require_card(), self.output_names[0])
 
     def _largest_batch(self) -> int:
         if not self.can_batch:
             return 1
-        if self._padded_sizes:
-            return self._padded_sizes[-1]
         in_time = (_QUICK_BATCH_SECONDS if self.is_quick else _BATCH_SECONDS) / self.row_seconds
         in_memory = _MOST_BATCH_VALUES / max(1, math.prod(self.input_shape[1:]))
         return max(1, int(min(in_time, in_memory, _MOST_BATCH_ROWS)))
@@ -98,8 +90,6 @@ class Network:
         else:
             row = np.zeros(np.abs(self.input_shape), self.input_type)
             self.can_batch = self.can_batch and self._answers_by_row(row)
-        for size in self._padded_sizes:
-            self.run(row.repeat(size, axis=0))
         quickest = math.inf
         for _ in range(5):
             started = time.perf_counter()
@@ -108,6 +98,13 @@ class Network:
             if quickest > 2 * _QUICK_SECONDS:
                 break
         return quickest
+
+    def _warm_each_size(self) -> None:
+        try:
+            for size in SIZES:
+                self.run(np.zeros((size, *self.input_shape[1:]), self.input_type))
+        except Exception as error:  # such as too little memory on the GPU
+            raise BadModelError(f"it fails on a batch of {size}: {first_line(error)}") from error
 
     def _answers_by_row(self, row: NDArray[Any]) -> bool:
         return all(output.shape[:1] == (3,) for output in self.run(row.repeat(3, axis=0)))

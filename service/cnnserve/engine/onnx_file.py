@@ -17,10 +17,27 @@ _Model = message_class(
     {
         "Model": {"graph": (7, "Graph"), "metadata_props": (14, ["Entry"]), "functions": (25, ["Function"])},
         "Function": {"node": (7, ["Node"])},
-        "Graph": {"node": (1, ["Node"]), "initializer": (5, ["Tensor"]), "output": (12, ["Value"])},
-        "Node": {"attribute": (5, ["Attribute"])},
+        "Graph": {
+            "node": (1, ["Node"]),
+            "initializer": (5, ["Tensor"]),
+            "output": (12, ["Value"]),
+            "value_info": (13, ["Value"]),
+        },
+        "Node": {
+            "input": (1, ["string"]),
+            "output": (2, ["string"]),
+            "op_type": (4, "string"),
+            "attribute": (5, ["Attribute"]),
+        },
         "Attribute": {"t": (5, "Tensor"), "g": (6, "Graph"), "tensors": (10, ["Tensor"]), "graphs": (11, ["Graph"])},
-        "Tensor": {"raw_data": (9, "bytes"), "external_data": (13, ["Entry"]), "data_location": (14, "int64")},
+        "Tensor": {
+            "dims": (1, ["int64"]),
+            "data_type": (2, "int64"),
+            "name": (8, "string"),
+            "raw_data": (9, "bytes"),
+            "external_data": (13, ["Entry"]),
+            "data_location": (14, "int64"),
+        },
         "Value": {"name": (1, "string")},
         "Entry": {"key": (1, "string"), "value": (2, "string")},
     },
@@ -33,8 +50,12 @@ class OnnxFile:
     content: bytes  # with any external weights taken in
     card: Card | None
 
+    def parsed(self) -> Any:
+        """A copy to edit, with the fields above."""
+        return _Model.FromString(self.content)
+
     def with_outputs(self, names: list[str]) -> bytes:
-        model = _Model.FromString(self.content)
+        model = self.parsed()
         for name in names:
             model.graph.output.add(name=name)
         return bytes(model.SerializeToString())

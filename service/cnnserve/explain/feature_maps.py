@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cnnserve.card import Floats
-from cnnserve.engine.network import Network
 
 _SHOWN_CHANNELS = 8
 
@@ -18,11 +17,12 @@ class LayerMaps:
     maps: Floats
 
 
-def feature_maps(network: Network, row: Floats) -> list[LayerMaps]:
+def feature_maps(outputs: list[Floats]) -> list[LayerMaps]:
     layers = []
-    for number, output in enumerate(network.feature_maps(row[np.newaxis]), start=1):
-        maps = np.nan_to_num(output[0])
-        spreads = maps.reshape(len(maps), -1).std(axis=1, dtype=np.float64)
+    for number, output in enumerate(outputs, start=1):
+        maps = output if np.isfinite(output).all() else np.nan_to_num(output)
+        with np.errstate(over="ignore", invalid="ignore"):
+            spreads = maps.reshape(len(maps), -1).std(axis=1)
         most_varied = np.sort(np.argsort(-spreads)[:_SHOWN_CHANNELS])
         layers.append(LayerMaps(f"convolution {number}", maps.shape, most_varied.tolist(), maps[most_varied]))
     return layers

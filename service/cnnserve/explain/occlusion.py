@@ -1,14 +1,28 @@
-"""Hides one patch of the input at a time and sees how much less the model believes its answer."""
+"""Hides one part of the input at a time and sees how much less the model believes its answer."""
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from cnnserve.card import Floats
 
-_BUDGET_SECONDS = 1.0
+_BUDGET_SECONDS, _NOTICEABLE_SECONDS = 1.0, 0.15
 _STEPS = {1: (8, 63), 2: (4, 13)}  # the fewest and most patches along an axis, by the number of axes
+
+
+def is_slow_to_occlude(row_seconds: float) -> bool:
+    """For a picture, with all the patches that it should have."""
+    return row_seconds * _STEPS[2][1] ** 2 > _NOTICEABLE_SECONDS
+
+
+def heat_of_cells(log_odds: Floats, grid: tuple[int, ...], sizes: tuple[int, ...]) -> Floats:
+    """From a label's log-odds with no cell of the last maps hidden, and then with each."""
+    drops = np.nan_to_num(log_odds[0] - log_odds[1:], posinf=0, neginf=0).reshape(grid)
+    return _from_0_to_1(np.asarray(Image.fromarray(drops).resize((sizes[1], sizes[0]), Image.Resampling.BILINEAR)))
 
 
 class Occlusion:
@@ -38,8 +52,12 @@ class Occlusion:
         for patch, odds in zip(self._patches, with_patch_hidden, strict=True):
             drops[patch] += whole - odds
             times_hidden[patch] += 1
-        heat = np.nan_to_num(drops / times_hidden, posinf=0).clip(min=0)
-        return np.asarray(heat / heat.max() if heat.max() > 1e-4 else np.zeros(self._sizes), np.float32)
+        return _from_0_to_1(np.nan_to_num(drops / times_hidden, posinf=0))
+
+
+def _from_0_to_1(drops: NDArray[Any]) -> Floats:
+    highest = drops.max()
+    return np.asarray(drops.clip(min=0) / highest if highest > 1e-4 else np.zeros(drops.shape), np.float32)
 
 
 def _spans(size: int, steps: int) -> list[slice]:

@@ -12,7 +12,7 @@ from cnnserve.engine.network import Network
 from cnnserve.errors import BadRequestError, about
 from cnnserve.explain.explanation import Explanation
 from cnnserve.explain.feature_maps import feature_maps
-from cnnserve.explain.occlusion import Occlusion
+from cnnserve.explain.occlusion import Occlusion, heat_of_cells, is_slow_to_occlude
 from cnnserve.inputs.kind import InputKind
 
 _MOST_TRACES, _MOST_POINTS = 4, 30_000
@@ -43,21 +43,26 @@ class Study:
         self._probability = round(float(by_window[self._window, self._target]), DIGITS)
         rows = np.asarray(self._prepared.rows[self._window : self._window + 1])
         self._seen, self._normalised = rows[0], kind.normalize(rows)[0]
+        self._grid = network.inside.grid if is_slow_to_occlude(network.row_seconds) else None
         self._occlusion = Occlusion(self._normalised, network.row_seconds)
 
     def trials(self) -> Iterator[Floats]:
         """Batches to run on the network."""
-        return self._occlusion.trials(self._network.batch_rows)
+        return iter(()) if self._grid else self._occlusion.trials(self._network.batch_rows)
 
     def conclude(self, trials: Sequence[Scores]) -> Explanation:
-        label = self._network.require_card().labels[self._target]
-        explained = {"label": label, "index": self._target, "probability": self._probability}
+        card = self._network.require_card()
+        explained = {"label": card.labels[self._target], "index": self._target, "probability": self._probability}
         fields = self._result.fields | {"explained": explained, "window": self._window}
         spans, whole = self._prepared.spans, self._prepared.whole
         if spans and whole is not None:
             fields["overview"] = {"samples": spans.samples, "traces": _thinned(whole[:_MOST_TRACES])}
-        heat = self._occlusion.heat(_log_odds(Scores.joined(trials), self._target))
-        return Explanation(fields, self._kind.viewable(self._seen), heat, feature_maps(self._network, self._normalised))
+        logits, maps = self._network.inside.look(self._normalised)
+        if self._grid:
+            heat = heat_of_cells(_log_odds(Scores(card, logits), self._target), self._grid, self._seen.shape[1:])
+        else:
+            heat = self._occlusion.heat(_log_odds(Scores.joined(trials), self._target))
+        return Explanation(fields, self._kind.viewable(self._seen), heat, feature_maps(maps))
 
 
 def _log_odds(scores: Scores, target: int) -> Floats:
