@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-_PANEL_WIDTH, _ROW, _NAMES, _BARS = 400, 18, 125, 215
+_PANEL_WIDTH, _ROW, _NAMES, _BARS = 430, 18, 185, 185
 
 
 def write_chart(path: Path, rates: dict[str, dict[str, float]]) -> None:

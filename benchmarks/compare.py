@@ -10,15 +10,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import cnnserve
 from benchmarks.chart import write_chart
-from benchmarks.contenders import PEERS, PEERS_FOLDER, WORK, Peer, post
+from benchmarks.contenders import ENGINES, PEERS, PEERS_FOLDER, WORK, Peer, post
 from benchmarks.load import Case, closed_loop, fixed_rate
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
-from benchmarks.workloads import NAMES, Workload, workload
+from benchmarks.workloads import NAMES, Workload, model_file, workload
 from cnnserve.engine.loading import int8_path
 from tests.support.server import free_port
 
-_PEERS_GIVEN_INT8 = 2  # the fastest in float32
+_FINALISTS = 3  # the fastest pairs of peer and engine in a short trial. The best on each engine is one too
 
 
 @dataclass
@@ -26,11 +27,12 @@ class Entry:
     name: str
     start: Callable[[int], Server]  # from a batch size
     cases: list[Case]
+    is_rival: bool = False  # a peer with the float32 file, as its users would have it
     batch: int = 1
     rates: list[float] = field(default_factory=list)
-    lone_ms: list[float] = field(default_factory=list)
     start_seconds: list[float] = field(default_factory=list)
     megabytes: float = 0
+    lone_ms: float | None = None
     p99_ms: float | None = None
 
     @property
@@ -49,21 +51,26 @@ class Entry:
                 raise RuntimeError(f"{self.name} answered {refused}")
             yield server
 
-    def choose_batch(self, sizes: Sequence[int], connections: int, seconds: int) -> float:
-        """Keeps the size that gives the most, and returns its throughput."""
+    def choose_batch(self, sizes: Sequence[int], connections: int, seconds: int) -> None:
+        """Keeps the size that gives the most, with its throughput."""
         rates = {}
         for size in sizes:
             with self.running(size, connections) as server:
                 rates[size] = closed_loop(server.port, self.cases, connections, seconds).per_second
         self.batch = max(rates, key=rates.__getitem__)
-        return rates[self.batch]
+        self.rates = [rates[self.batch]]
 
     def take_turn(self, connections: int, seconds: int) -> None:
-        with self.running(batch=1, connections=1) as server:  # a lone request is quickest with batching off
-            self.lone_ms.append(closed_loop(server.port, self.cases, 1, 1).median_ms)
         with self.running(self.batch, connections) as server:
             self.rates.append(closed_loop(server.port, self.cases, connections, seconds).per_second)
             self.megabytes = max(self.megabytes, server.resident_megabytes())
+
+    def time_delays(self, rate: float, seconds: int) -> None:
+        with self.running(batch=1, connections=1) as server:  # a lone request is quickest with batching off
+            self.lone_ms = closed_loop(server.port, self.cases, 1, seconds).median_ms
+        if self.rate > rate:
+            with self.running(self.batch, connections=8) as server:
+                self.p99_ms = fixed_rate(server.port, self.cases, rate, seconds)[1]
 
 
 def _ours(load: Workload, name: str, *options: str) -> Entry:
@@ -71,57 +78,69 @@ def _ours(load: Workload, name: str, *options: str) -> Entry:
     return Entry(name, lambda _: start_cnnserve(load.model, *options), cases)
 
 
-def _peer(load: Workload, peer: Peer, batch: int = 1, int8: bool = False) -> Entry:
+def _peer(load: Workload, peer: Peer, engine: str, int8: bool = False) -> Entry:
     command = [peer.python(), PEERS_FOLDER / f"with_{peer.name.lower()}.py"]
-    settings = {"PEER_WORKLOAD": load.name, "PEER_MODEL": str(int8_path(load.model) if int8 else load.model)}
+    model = int8_path(load.peers_model) if int8 else load.peers_model
+    settings = {"PEER_WORKLOAD": load.name, "PEER_MODEL": str(model), "PEER_ENGINE": engine}
     settings["LD_LIBRARY_PATH"] = f"{sys.base_prefix}/lib"  # Triton's Python back end links to libpython
 
     def start(size: int) -> Server:
         port = free_port()
         return Server(command, port, settings | {"PEER_PORT": str(port), "PEER_BATCH": str(size)}, [SERVER_CPU])
 
-    cases: list[Case] = [(peer.request(body, load.name == "signal"), answer) for body, answer in load.bodies]
-    return Entry(peer.name + (", int8" if int8 else ""), start, cases, batch)
+    cases: list[Case] = [(peer.request(body, load.name == "signal"), answer) for body, answer in load.peers_bodies]
+    return Entry(f"{peer.name}, {engine}" + (", int8" if int8 else ""), start, cases, is_rival=not int8)
 
 
 def compare(load: Workload, peers: list[Peer], rounds: int, seconds: int) -> list[Entry]:
+    """Ours first, then the others that took turns with it, then each remaining peer with its one trial."""
     sizes = 1, 32 if load.name in ("digit", "signal") else 4
-    tried = {peer: _peer(load, peer) for peer in peers}
-    rates = {peer: tried[peer].choose_batch(sizes[: 1 + peer.batches], load.connections, seconds) for peer in peers}
-    ranked = sorted(peers, key=lambda peer: -rates[peer])
-    entries = [_ours(load, "cnnserve"), *(tried[peer] for peer in ranked)]
+    tried = {(peer, engine): _peer(load, peer, engine) for peer in peers for engine in ENGINES}
+    for (peer, _), entry in tried.items():
+        entry.choose_batch(sizes[: 1 + peer.batches], load.connections, seconds)
+    ranked = sorted(tried, key=lambda pair: -tried[pair].rate)
+    best_by_engine = {engine: (peer, engine) for peer, engine in reversed(ranked)}
+    best_by_peer = {peer: (peer, engine) for peer, engine in reversed(ranked)}
+    finalists = [pair for pair in ranked if pair in (*ranked[:_FINALISTS], *best_by_engine.values())]
+
+    entries = [_ours(load, "cnnserve"), *(tried[pair] for pair in finalists)]
     if int8_path(load.model).exists():
         entries.append(_ours(load, "cnnserve, float32", "--precision", "float32"))
-        entries += [_peer(load, peer, tried[peer].batch, int8=True) for peer in ranked[:_PEERS_GIVEN_INT8]]
+    if int8_path(load.peers_model).exists():
+        entries.append(_peer(load, *ranked[0], int8=True))
+        entries[-1].batch = tried[ranked[0]].batch
+    for entry in entries:
+        entry.rates.clear()
     for _ in range(rounds):
         for entry in entries:
             entry.take_turn(load.connections, seconds)
-    half = best_peer(entries).rate / 2
-    for entry in (each for each in entries if each.rate > half):
-        with entry.running(entry.batch, load.connections) as server:
-            entry.p99_ms = fixed_rate(server.port, entry.cases, half, seconds)[1]
-    return entries
+    for entry in entries[: 1 + len(finalists)]:
+        entry.time_delays(best_peer(entries).rate / 2, seconds)
+    return entries + [tried[pair] for pair in ranked if pair in best_by_peer.values() and pair not in finalists]
 
 
 def best_peer(entries: list[Entry]) -> Entry:
-    return max((each for each in entries if each.name in {peer.name for peer in PEERS}), key=lambda each: each.rate)
+    return max((each for each in entries if each.is_rival and each.megabytes), key=lambda each: each.rate)
 
 
 def _report(name: str, entries: list[Entry]) -> None:
-    def number(value: float) -> str:
-        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    def number(value: float | None) -> str:
+        return "-" if not value else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
     for each in entries:
-        spread = f"{number(min(each.rates))} to {number(max(each.rates))}"
-        cells = [
-            name,
-            each.name + (f" (batches of {each.batch})" if each.batch > 1 else ""),
-            f"{number(each.rate)} ({spread})",
-        ]
-        cells += [f"{each.rate / best_peer(entries).rate:.2f}", number(statistics.median(each.lone_ms))]
-        cells += [number(each.p99_ms) if each.p99_ms else "-", f"{statistics.median(each.start_seconds):.1f}"]
-        cells += [f"{each.megabytes:.0f}"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        spread = f"{number(min(each.rates))} to {number(max(each.rates))}" if len(each.rates) > 1 else "one run"
+        cells = [name, each.name + (f" (batches of {each.batch})" if each.batch > 1 else "")]
+        cells += [f"{number(each.rate)} ({spread})", f"{each.rate / best_peer(entries).rate:.2f}"]
+        cells += [number(each.lone_ms), number(each.p99_ms), f"{statistics.median(each.start_seconds):.1f}"]
+        print(f"| {' | '.join(cells)} | {number(round(each.megabytes))} |", flush=True)
+
+
+def _report_accuracies(data: Path) -> None:
+    """The one workload in which the networks differ."""
+    for name, precision in (("insects", "auto"), ("insects-resnet18", "float32")):
+        model, files = cnnserve.load(model_file(name, data), precision=precision), sorted(data.glob("photos/val/*/*"))
+        right = sum(each.label == file.parent.name for each, file in zip(model.predict_many(files), files, strict=True))
+        print(f"{name}, {model.precision}: {right} of {len(files)} right")
 
 
 def main() -> None:
@@ -130,7 +149,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--peers", nargs="+", choices=[peer.name for peer in PEERS])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=3, help="of each run; three times as many for photo and phone")
+    parser.add_argument("--seconds", type=int, default=3, help="of each run; twice as many for photos")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args()
     WORK.mkdir(exist_ok=True)
@@ -148,6 +167,8 @@ def main() -> None:
         _report(load.name, results[load.name])
     ratios = [entries[0].rate / best_peer(entries).rate for entries in results.values()]
     print(f"\nGeometric mean against the best peer: {statistics.geometric_mean(ratios):.2f}")
+    if "insects" in results:
+        _report_accuracies(options.data.resolve())
     if options.chart:
         write_chart(
             options.chart, {name: {each.name: each.rate for each in entries} for name, entries in results.items()}

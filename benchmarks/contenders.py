@@ -12,6 +12,9 @@ from pathlib import Path
 WORK = Path(__file__).parent / ".work"
 PEERS_FOLDER = Path(__file__).parent / "peers"
 _SHARED_PACKAGES = ("onnxruntime==1.32.0", "pillow", "numpy")
+# Installed without its dependencies: NumPy, and openvino-telemetry, which reports each use to its maker.
+_OPENVINO = "openvino"
+ENGINES = ("ONNX Runtime", "OpenVINO")
 _JSON = {"Content-Type": "application/json"}
 
 
@@ -34,7 +37,8 @@ class Peer:
         folder = WORK / self.name.lower()
         if not (folder / "installed").exists():
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            subprocess.run([folder / "bin/pip", "install", "--quiet", *self.packages, *_SHARED_PACKAGES], check=True)
+            for packages in ((*self.packages, *_SHARED_PACKAGES), ("--no-deps", _OPENVINO)):
+                subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
             (folder / "installed").touch()
         return folder / "bin/python"
 

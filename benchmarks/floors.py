@@ -39,6 +39,7 @@ _DECODERS: dict[str, Callable[[bytes], object]] = {
     "signal": lambda body: simdjson.Parser().parse(body)["signal"].as_buffer(of_type="d"),
     "photo": _decode_photo,
     "phone": _decode_photo,
+    "insects": _decode_photo,
 }
 
 

@@ -11,13 +11,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import httpx
 import numpy as np
+import pillow_heif
+import simplejpeg
+import soundfile
 from PIL import Image
 
 from benchmarks.contenders import PEERS_FOLDER, Request, as_binary_tensor, as_json, post
@@ -25,6 +30,7 @@ from benchmarks.load import closed_loop
 from benchmarks.processes import LOAD_CPU, SERVER_CPU, Server, send, start_cnnserve
 from benchmarks.workloads import digits, model_file, phone_photo, photos
 from cnnserve import load
+from cnnserve.card import reference_inputs
 from cnnserve.engine.loading import bundled_names, int8_path
 from cnnserve.inputs.options import DEFAULT_OPTIONS
 from cnnserve.inputs.signal.channels import Wanted
@@ -33,6 +39,7 @@ from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
 from cnnserve_training.data.examples import make_examples
 from tests.support.handwriting import encoded
+from tests.support.server import ROOT
 from tests.support.signal_files import audio, npy
 
 _MOST_MS_FOR_LOAD = 3
@@ -83,13 +90,9 @@ def requests(data: Path) -> Iterator[tuple[str, Request]]:
     yield "ResNet-18: photo", post("resnet18", photo)
     yield from as_tensors("ResNet-18", "resnet18", 1, 3, 224, 224)
     yield "ResNet-18: 256 photos in a request", multipart("resnet18", [photo] * 256)
-    yield "ResNet-18: 12 MP JPEG", post("resnet18", phone)
     yield "ResNet-18: 12 MP JPEG, multipart", multipart("resnet18", [phone])
     yield "ResNet-18: 12 MP JPEG, base64", in_base64("resnet18", phone)
-    yield "ResNet-18: 12 MP HEIC", post("resnet18", (data / "formats/pillow-heif/arrow.heic").read_bytes())
     large = Image.open(io.BytesIO(phone))
-    yield "ResNet-18: 1.2 MP PNG", post("resnet18", encoded(large.resize((1265, 949)), "PNG", compress_level=1))
-    yield "ResNet-18: 12 MP PNG", post("resnet18", encoded(large, "PNG", compress_level=1))
     yield (
         "ResNet-18: 200 MP JPEG",
         post("resnet18", encoded(large.resize((16320, 12240), Image.Resampling.NEAREST), "JPEG")),
@@ -106,6 +109,36 @@ def requests(data: Path) -> Iterator[tuple[str, Request]]:
         yield f"ECG of {name}: NPY", post("ecg", npy(strip), "?sample_rate=360")
     table = "time (s),MLII\n" + "".join(f"{at / 360:.3f},{value}\n" for at, value in enumerate(lead.tolist()))
     yield "ECG of 30 minutes: CSV with times", post("ecg", table.encode())
+
+
+def beside_bare_decoders(data: Path) -> Iterator[tuple[str, str, bytes, Callable[[bytes], object]]]:
+    """A name, a model, a file, and the library call that reads that file and does nothing else."""
+    phone = phone_photo(list(photos(data))[-1])
+    large, at_an_eighth = Image.open(io.BytesIO(phone)), partial(simplejpeg.decode_jpeg, min_width=1, min_height=1)
+    heic = (data / "formats/pillow-heif/arrow.heic").read_bytes()
+    yield "12 MP JPEG", "resnet18", phone, at_an_eighth
+    yield "12 MP progressive JPEG", "resnet18", encoded(large, "JPEG", quality=90, progressive=True), at_an_eighth
+    yield "12 MP HEIC", "resnet18", heic, lambda file: pillow_heif.open_heif(file).data
+    for name, picture in (("1.2 MP PNG", large.resize((1265, 949))), ("12 MP PNG", large)):
+        yield (
+            name,
+            "resnet18",
+            encoded(picture, "PNG", compress_level=1),
+            lambda file: Image.open(io.BytesIO(file)).load(),
+        )
+    clip = (data / "spoken-digits/recordings/7_theo_3.wav").read_bytes()
+    yield "a spoken digit: WAV", "spoken", clip, lambda file: soundfile.read(io.BytesIO(file), dtype="float32")
+    column = "\n".join(map(str, np.random.default_rng(1).random(2048).round(4).tolist())).encode()
+    yield "2,048 samples: CSV", "amplitude", column, lambda file: np.loadtxt(io.BytesIO(file))
+
+
+def quickest_ms(work: Callable[[], object]) -> float:
+    """On the server's core."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {SERVER_CPU})
+    seconds = min(timeit.repeat(work, number=1, repeat=5))
+    os.sched_setaffinity(0, before)
+    return 1000 * seconds
 
 
 def refusals() -> Iterator[tuple[str, Request]]:
@@ -143,6 +176,15 @@ def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
     digit = [(post("lenet5", body), None) for body in islice(digits(data), 64)]
     with start_cnnserve(models) as server:
         server.first_answer(digit[0][0])
+        started = time.perf_counter()
+        assert send(server.connect(), post("ecg", (ROOT / "examples/ecg.csv").read_bytes()))[0] == 200
+        yield "a worker's first ECG", f"{1000 * (time.perf_counter() - started):.0f} ms"
+        for name, model, file, decode in beside_bare_decoders(data):
+            ours = load(models / f"{model}.onnx", threads=1)
+            row = reference_inputs(0, 1, ours.card.input.shape)
+            bare = quickest_ms(partial(decode, file)), quickest_ms(partial(ours.network.run, row))
+            served, called = median_ms(server, post(model, file)), quickest_ms(partial(ours.predict, file))
+            yield name, f"{served:.3g} ms; from Python {called:.3g}; bare decoder {bare[0]:.3g}, network {bare[1]:.3g}"
         for name, request in requests(data):
             figure = f"{(lone := median_ms(server, request)):,.2f} ms"
             if lone < _MOST_MS_FOR_LOAD:  # alone, so small a request mostly times the client
@@ -155,6 +197,10 @@ def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
             time.sleep(0.5)
             yield "a scrape under full load", f"{median_ms(server, Request('/metrics', b'')):.0f} ms"
             under_load.result()
+    yield (
+        "digits under load, all uncertain, with capture on",
+        f"{throughput_while_capturing(models):.0%} of the rate without",
+    )
     photo = [(post("resnet18", body), None) for body in photos(data)]
     for workers, cpus in (("one worker", [SERVER_CPU]), ("two workers", [SERVER_CPU, LOAD_CPU])):
         with start_cnnserve(models / "resnet18.onnx", cpus=cpus) as server:
@@ -164,6 +210,21 @@ def over_http(data: Path, models: Path) -> Iterator[tuple[str, str]]:
                 f"ResNet-18 on {workers}",
                 f"{closed_loop(server.port, photo, 32, 9).per_second:.0f} a second",
             )
+
+
+def throughput_while_capturing(models: Path) -> float:
+    noise = np.random.default_rng(0).integers(0, 256, (512, 28, 28), np.uint8)
+    cases = [(post("lenet5", encoded(Image.fromarray(each), "PNG")), None) for each in noise]
+    rates: dict[bool, list[float]] = {False: [], True: []}
+    for capturing in (False, True) * 3:
+        with (
+            tempfile.TemporaryDirectory() as kept,
+            start_cnnserve(models / "lenet5.onnx", *["--capture", kept] * capturing) as server,
+        ):
+            server.first_answer(cases[0][0])
+            rates[capturing].append(closed_loop(server.port, cases, 32, 2).per_second)
+            assert any(Path(kept).rglob("*.png")) == capturing
+    return statistics.median(rates[True]) / statistics.median(rates[False])
 
 
 def on_the_command_line(data: Path, models: Path, folder: Path) -> Iterator[tuple[str, str]]:
@@ -212,7 +273,7 @@ def main() -> None:
     data = parser.parse_args().data.resolve()
     with tempfile.TemporaryDirectory() as folder:
         (models := Path(folder, "models")).mkdir()
-        for name in (*bundled_names(), "lenet5", "resnet18", "alexnet"):
+        for name in (*bundled_names(), "lenet5", "resnet18", "alexnet", "spoken"):
             for file in (file for file in (model_file(name, data), int8_path(model_file(name, data))) if file.exists()):
                 shutil.copy(file, models)
         for rows in (over_http(data, models), on_the_command_line(data, models, Path(folder))):

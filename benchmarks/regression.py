@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--other", type=Path, required=True, help="a checkout that runs in this environment")
     parser.add_argument("--workloads", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=int, default=2, help="of each run; three times as many for photo and phone")
+    parser.add_argument("--seconds", type=int, default=2, help="of each run; twice as many for photos")
     options = parser.parse_args()
     WORK.mkdir(exist_ok=True)
     loads = [workload(name, options.data.resolve()) for name in options.workloads]

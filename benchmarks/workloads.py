@@ -1,4 +1,4 @@
-"""The four workloads: their models, and bodies with the answers that are right for them."""
+"""The workloads: their models, and bodies with the answers that are right for them."""
 
 import io
 import json
@@ -10,44 +10,55 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image
 
 import cnnserve
 import cnnserve_training
 from benchmarks.contenders import WORK
-from cnnserve.engine.loading import find_model
+from cnnserve.engine.loading import find_model, int8_path
 from cnnserve_training.data.published import find_idx
 from tests.support.handwriting import encoded
 
-NAMES = ("digit", "signal", "photo", "phone")
+NAMES = ("digit", "signal", "photo", "phone", "insects")
 _CLEAR_MARGIN = 2  # in logits: bodies are used only if any sound preprocessing must give the same class
+
+Bodies = list[tuple[bytes, int | None]]  # each with its class, where that is clear
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    model: Path
-    bodies: list[tuple[bytes, int]]
     connections: int
+    model: Path
+    bodies: Bodies
+    peers_model: Path  # without a detector, which the peers would not use
+    peers_bodies: Bodies
 
     @property
     def patience(self) -> int:
         """How many times longer its runs are: work still in flight at a run's end is lost to the count."""
-        return 3 if self.name in ("photo", "phone") else 1
+        return 1 if self.name in ("digit", "signal") else 2
 
 
 def model_file(name: str, data: Path) -> Path:
     """Made on first use, and again once the code that makes it has changed."""
+    on_insects = ["train", "auto", "--data", data / "photos", "--pretrained"]
+    by_speaker = ["--name-pattern", "{label}_{group}_*"]
     makers = {
         "lenet5": ["train", "lenet5", "--data", data],
         "resnet18": ["import", "timm/resnet18.a1_in1k", "--calibrate", data / "photos/train"],
         "alexnet": ["train", "alexnet", "--data", data / "photos", "--epochs", "1"],
+        "insects": [*on_insects, "auto"],
+        "insects-resnet18": [*on_insects, "timm/resnet18.a1_in1k", "--framing", "stretch", "--epochs", "3"],
+        "spoken": ["train", "auto", "--data", data / "spoken-digits/recordings", *by_speaker, "--epochs", "2"],
     }
     if name not in makers:
         return find_model(name)
     sources = (file for file in Path(cnnserve_training.__file__).parent.rglob("*") if file.suffix in (".py", ".toml"))
     path = WORK / "models" / f"{name}.onnx"
     if not path.exists() or path.stat().st_mtime < max(file.stat().st_mtime for file in sources):
+        path.unlink(missing_ok=True)
         subprocess.run([sys.executable, "-m", "cnnserve", *makers[name], "--out", path], check=True, stdout=sys.stderr)
     return path
 
@@ -77,17 +88,39 @@ def phone_photo(photo: bytes) -> bytes:
 
 
 def workload(name: str, data: Path) -> Workload:
-    path = model_file({"digit": "lenet5", "signal": "amplitude"}.get(name, "resnet18"), data)
-    model = cnnserve.load(path, precision="float32", threads=1)
+    ours = model_file({"digit": "lenet5", "signal": "amplitude", "insects": "insects"}.get(name, "resnet18"), data)
+    theirs = model_file("insects-resnet18", data) if name == "insects" else ours
+    # The bodies of `insects` are those of `photo`, which are chosen by ResNet-18's answers.
+    judge = cnnserve.load(model_file("resnet18", data) if name == "insects" else ours, precision="float32")
 
-    def answered(bodies: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
-        for body in bodies:
-            [probabilities] = model.probabilities([body])
-            runner_up, best = np.log(np.sort(probabilities)[-2:]) * model.card.calibration.temperature
-            if best - runner_up > _CLEAR_MARGIN:
-                yield body, int(probabilities.argmax())
+    def clear(bodies: Iterator[bytes]) -> Iterator[bytes]:
+        return (body for body in bodies if _clear_answer(judge, body) is not None)
 
-    bodies = digits(data) if name == "digit" else signals() if name == "signal" else photos(data)
     if name == "phone":
-        return Workload(name, path, list(islice(answered(phone_photo(body) for body, _ in answered(bodies)), 4)), 8)
-    return Workload(name, path, list(islice(answered(bodies), 24 if name == "photo" else 64)), 32)
+        bodies = list(islice(clear(map(phone_photo, clear(photos(data)))), 4))
+    elif name in ("photo", "insects"):
+        bodies = list(islice(clear(photos(data)), 24))
+    else:
+        bodies = list(islice(clear(digits(data) if name == "digit" else signals()), 64))
+
+    def answered(path: Path) -> Bodies:
+        model = cnnserve.load(path, precision="float32")
+        return [(body, _clear_answer(model, body)) for body in bodies]
+
+    return Workload(name, 8 if name == "phone" else 32, ours, answered(ours), logits_only(theirs), answered(theirs))
+
+
+def _clear_answer(model: cnnserve.Classifier, body: bytes) -> int | None:
+    [probabilities] = model.probabilities([body])
+    runner_up, best = np.log(np.sort(probabilities)[-2:]) * model.card.calibration.temperature
+    return int(probabilities.argmax()) if best - runner_up > _CLEAR_MARGIN else None
+
+
+def logits_only(model: Path) -> Path:
+    """A copy of the model, and of its int8 file, with nothing in it but what gives the logits."""
+    (folder := WORK / "for-peers").mkdir(exist_ok=True)
+    for file in (model, int8_path(model)):
+        (folder / file.name).unlink(missing_ok=True)
+        if file.exists():
+            onnx.utils.extract_model(file, folder / file.name, ["input"], ["logits"])
+    return folder / model.name
