@@ -38,7 +38,7 @@ def jobs(data: Path, folder: Path, times: int) -> Iterator[tuple[str, list[objec
         (own / f"{number}.png").write_bytes(file)
     yield "`predict_many` on 1,000 digit files", ["-c", _PREDICT_MANY, folder / "digits"]
     yield "`check` on those", [*ours, "check", "--data", folder / "digits"]
-    yield "`compare` on those", [*ours, "compare", "mnist", model_file("lenet5", data), "--data", folder / "digits"]
+    yield "`compare` on those", [*ours, "compare", model_file("lenet5", data), "mnist", "--data", folder / "digits"]
 
     lead = read_recording(data / "mitdb/200.hea", Wanted(1, "MLII")).values[0].astype(np.float32)
     np.save(folder / "ecg.npy", np.resize(lead, times * 360 * 8640))
