@@ -11,10 +11,10 @@ class CnnserveError(Exception):
 
     code = "internal"
 
-    def __init__(self, message: str, over_http: str = "") -> None:
-        """`over_http` is further advice that fits only a server's callers."""
+    def __init__(self, message: str, over_http: str = "", columns: dict[int, str] | None = None) -> None:
+        """`over_http` is further advice that fits only a server's callers. `columns` are those to choose from."""
         super().__init__(message)
-        self.over_http = over_http
+        self.over_http, self.columns = over_http, columns
 
 
 class UsageError(CnnserveError):
@@ -85,10 +85,10 @@ class NotReadyError(CnnserveError):
 
 def about(subject: str, error: CnnserveError) -> CnnserveError:
     """The same error, naming the item or file that it is about, if that has a name."""
-    return type(error)(f"{subject}: {error}" if subject else str(error), error.over_http)
+    return type(error)(f"{subject}: {error}" if subject else str(error), error.over_http, error.columns)
 
 
-def describe_invalid(error: "ValidationError") -> str:
+def describe_invalid(error: ValidationError) -> str:
     """Pydantic's findings on one line, each led by its key."""
     findings = [(".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")) for each in error.errors()]
     return "; ".join(f"{key}: {message}" if key else message for key, message in findings[:4])

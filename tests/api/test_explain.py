@@ -77,6 +77,14 @@ def test_a_png_on_request(server, model, content):
         assert Image.open(io.BytesIO(server.predict(model, content, "explain", **asking).content)).width == 800
 
 
+def test_the_whole_signal_on_request(server):
+    for signal in (QUIET, np.tile(LOUD, 3)):
+        sent_back = server.predict("amplitude", npy(signal), "explain", params={"format": "npy"})
+        np.testing.assert_array_equal(np.load(io.BytesIO(sent_back.content)), [signal.astype(np.float32)])
+    assert server.predict("mnist", DIGIT, "explain", params={"format": "npy"}).status_code == 400
+    assert server.predict("ecg", ECG, "explain", params={"format": "npy", "window": 1}).status_code == 400
+
+
 def test_the_command_gives_the_same(server, tmp_path):
     found = run("explain", "mnist", ROOT / "examples/digit.png").json()
     np.testing.assert_allclose(found["heat"], explained(server, "mnist", DIGIT).heat, atol=0.01)

@@ -15,11 +15,9 @@ from tests.support.server import (
     DIGIT,
     ROOT,
     Server,
-    answers,
-    background,
+    behind_nginx,
     eventually,
     free_port,
-    program,
     steady_load,
 )
 
@@ -74,15 +72,7 @@ def test_workers_do_not_outlive_a_killed_supervisor():
 
 
 def test_a_rolling_restart_behind_nginx_loses_nothing(tmp_path):
-    front, *ports = (free_port() for _ in range(3))
-    site = (ROOT / "deploy/nginx.conf").read_text()
-    for shipped, own in zip((8000, 8001, 8002), (front, *ports), strict=True):
-        site = site.replace(f":{shipped}", f":{own}")
-    folders = "".join(f"{kind}_temp_path {tmp_path};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    (tmp_path / "nginx.conf").write_text(
-        f"daemon off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}"
-    )
-    url = f"http://127.0.0.1:{front}/classify"
+    ports = free_port(), free_port()
 
     def replica(port):
         return Server(
@@ -96,9 +86,8 @@ def test_a_rolling_restart_behind_nginx_loses_nothing(tmp_path):
     with (
         replica(ports[0]) as first,
         replica(ports[1]) as second,
-        background(program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"),
+        behind_nginx(tmp_path, *ports) as url,
     ):
-        eventually(lambda: answers(f"{url}/health/ready"))
         assert "/classify/openapi.json" in httpx.get(f"{url}/docs").text
         with steady_load(f"{url}/v1/models/mnist/predict", DIGIT) as seen:
             first.process.terminate()

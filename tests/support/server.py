@@ -60,6 +60,21 @@ def background(*command, **options):
             process.terminate()
 
 
+@contextmanager
+def behind_nginx(folder, *ports):
+    """With the shipped configuration, in front of two replicas. Yields the address."""
+    front, site = free_port(), (ROOT / "deploy/nginx.conf").read_text()
+    for shipped, own in zip((8000, 8001, 8002), (front, *ports), strict=True):
+        site = site.replace(f":{shipped}", f":{own}")
+    temporary = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {temporary} {site} }}"
+    )
+    with background(program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"):
+        eventually(lambda: answers(f"http://127.0.0.1:{front}/classify/health/ready"))
+        yield f"http://127.0.0.1:{front}/classify"
+
+
 class Server:
     def __init__(self, models=None, command=COMMAND, cwd=None, verify=True, options=(), **settings):
         settings = {"port": 0, "workers": 1, "drain_seconds": 0, "poll_seconds": 0.1} | settings

@@ -6,11 +6,13 @@ the pooling to run again, where hiding a patch of the picture needs them all.
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cnnserve.card import Card, Floats, reference_inputs
+from cnnserve.arrays import Floats
+from cnnserve.card import Card, reference_inputs
 from cnnserve.engine.onnx_file import OnnxFile
 from cnnserve.engine.session import Session, Tensors
 
@@ -19,20 +21,31 @@ _LEAST_SIDE, _MOST_CELLS = 4, 256
 _MASKS, _FLOAT = "cnnserve/masks", 1
 
 
+@dataclass(frozen=True)
+class Look:
+    logits: Floats  # for the row as it is, and then with each cell hidden
+    maps: Tensors  # those that the card names
+    spectrogram: Floats | None  # channels by bands by frames
+
+
 class Inside:
     def __init__(self, file: OnnxFile, card: Card, logits: str) -> None:
-        self._outputs = [logits, *card.feature_maps]
+        graph = file.parsed().graph
+        self._spectrogram = _spectrogram_in(graph, card)
+        self._outputs = [logits, *card.feature_maps, *self._spectrogram]
         self.grid: tuple[int, ...] | None = None  # of the last maps, if their cells can be hidden
-        pooled = list({node.input[0] for node in _last_poolings(file.parsed().graph, logits)})
-        self._session = Session(file.with_outputs(list({*card.feature_maps, *pooled})))
+        pooled = list({node.input[0] for node in _last_poolings(graph, logits)})
+        self._session = Session(file.with_outputs(list({*self._outputs[1:], *pooled})))
         if pooled and len(card.input.shape) == 3:
             with suppress(Exception):  # an imported graph may tie its last layers to the input's batch size
                 self._hide_cells(file, pooled, reference_inputs(0, 1, card.input.shape))
 
-    def look(self, row: Floats) -> tuple[Floats, Tensors]:
-        """Logits for the row as it is and then with each cell hidden; and the maps that the card names."""
-        logits, *maps = self._session.run(row[np.newaxis], self._outputs)
-        return logits, [each[0] for each in maps]
+    def look(self, row: Floats) -> Look:
+        logits, *tensors = self._session.run(row[np.newaxis], self._outputs)
+        maps = [each[0] for each in tensors]
+        spectrogram = maps.pop() if self._spectrogram else None
+        # Where probes answer alone, the first convolution is theirs, and reads the waveform.
+        return Look(logits, maps, spectrogram if spectrogram is not None and spectrogram.ndim == 3 else None)
 
     def _hide_cells(self, file: OnnxFile, pooled: list[str], trial: Floats) -> None:
         expected, *last_maps = self._session.run(trial, [self._outputs[0], *pooled])
@@ -58,6 +71,13 @@ class Inside:
         [found] = session.run(trial, self._outputs[:1])
         if len(found) == 1 + cells and np.allclose(found[0], expected[0], atol=1e-3 * np.ptp(expected)):
             self._session, self.grid = session, grid
+
+
+def _spectrogram_in(graph: Any, card: Card) -> list[str]:
+    """Its tensor, if the network begins with one: what the first convolution reads."""
+    if not card.layers or "spectrogram" not in card.layers[0].name:
+        return []
+    return [node.input[0] for node in graph.node if node.op_type == "Conv"][:1]
 
 
 def _needed_for(graph: Any, outputs: Iterable[str]) -> list[Any]:

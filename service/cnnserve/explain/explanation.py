@@ -5,19 +5,22 @@ import orjson
 from PIL import Image
 
 from cnnserve.answers.result import WINDOWS_IN_STEP, Fields, Prediction, Result, listed_json
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.explain.feature_maps import LayerMaps
-from cnnserve.explain.picture import Viewable, data_url, explanation_png, feature_strip
+from cnnserve.explain.picture import Viewable, data_url, draw_spectrogram, explanation_png, feature_strip
 
 
 class Explanation(Result):
-    __slots__ = ("feature_maps", "heat", "input")
+    __slots__ = ("feature_maps", "heat", "input", "spectrogram")
 
-    def __init__(self, fields: Fields, seen: Viewable, heat: Floats, feature_maps: list[LayerMaps]) -> None:
+    def __init__(
+        self, fields: Fields, seen: Viewable, heat: Floats, feature_maps: list[LayerMaps], spectrogram: Floats | None
+    ) -> None:
         super().__init__(fields)
         self.input = seen  # what the model saw: a picture, or samples by channel
         self.heat = heat  # 0 to 1 at each of its pixels or samples
         self.feature_maps = feature_maps
+        self.spectrogram = spectrogram  # channels by bands by frames, if the network makes one of its signal
 
     @property
     def explained(self) -> Prediction:
@@ -51,7 +54,8 @@ class Explanation(Result):
             }
             for layer in self.feature_maps
         ]
-        return {
+        heard = {} if self.spectrogram is None else {"spectrogram": data_url(draw_spectrogram(self.spectrogram))}
+        return heard | {
             "heat": self.heat.astype(np.float64).round(3).tolist(),
             "input": data_url(self.input) if isinstance(self.input, Image.Image) else self.input.tolist(),
             "feature_maps": layers,
@@ -60,6 +64,6 @@ class Explanation(Result):
     def to_png(self) -> bytes:
         """The input beside its heat map, above each layer's feature maps."""
         caption = f"{self.explained.label[:60]}: {self.explained.probability:.1%}"
-        return explanation_png(caption, self.input, self.heat, self.feature_maps)
+        return explanation_png(caption, self.input, self.heat, self.feature_maps, self.spectrogram)
 
     _repr_png_ = to_png  # notebooks show this

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 
 _SHOWN_CHANNELS = 8
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 
 _BUDGET_SECONDS, _NOTICEABLE_SECONDS = 1.0, 0.15
 _STEPS = {1: (8, 63), 2: (4, 13)}  # the fewest and most patches along an axis, by the number of axes
@@ -52,7 +52,8 @@ class Occlusion:
         for patch, odds in zip(self._patches, with_patch_hidden, strict=True):
             drops[patch] += whole - odds
             times_hidden[patch] += 1
-        return _from_0_to_1(np.nan_to_num(drops / times_hidden, posinf=0))
+        drops /= times_hidden
+        return _from_0_to_1(np.nan_to_num(drops, posinf=0))
 
 
 def _from_0_to_1(drops: NDArray[Any]) -> Floats:

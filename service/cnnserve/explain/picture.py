@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.explain.feature_maps import LayerMaps
 
 Viewable = Image.Image | NDArray[Any]  # a picture, or traces by channel
@@ -18,7 +18,9 @@ _PAPER, _INK, _HOT = (255, 255, 255), (30, 41, 59), (255, 72, 0)
 _HOTTEST_OPACITY = 170
 
 
-def explanation_png(caption: str, seen: Viewable, heat: Floats, layers: list[LayerMaps]) -> bytes:
+def explanation_png(
+    caption: str, seen: Viewable, heat: Floats, layers: list[LayerMaps], spectrogram: Floats | None
+) -> bytes:
     half = (_WIDTH - _GAP) // 2
     plain = draw_input(seen, (half, half // 2)).convert("RGB")
     plain = ImageOps.contain(plain, (half, half), Image.Resampling.NEAREST)
@@ -27,6 +29,8 @@ def explanation_png(caption: str, seen: Viewable, heat: Floats, layers: list[Lay
     heated = Image.composite(Image.new("RGB", plain.size, _HOT), plain, opacity)
 
     rows = [(caption, side_by_side([plain, heated]))]
+    if spectrogram is not None:
+        rows.append(("spectrogram", draw_spectrogram(spectrogram).resize((half, half // 2), Image.Resampling.NEAREST)))
     for layer in layers:
         rows.append((f"{layer.name}: {'x'.join(map(str, layer.shape))}", feature_strip(layer, enlarge=True)))
     page = Image.new("RGB", (_WIDTH, sum(picture.height + _CAPTION for _, picture in rows)), _PAPER)
@@ -41,6 +45,12 @@ def explanation_png(caption: str, seen: Viewable, heat: Floats, layers: list[Lay
 def draw_input(seen: Viewable, size: tuple[int, int] = (192, 96)) -> Image.Image:
     """A picture as it is, or a signal plotted at `size`."""
     return seen if isinstance(seen, Image.Image) else plot(seen, size)
+
+
+def draw_spectrogram(levels: Floats) -> Image.Image:
+    """Channels one below another, each with its lowest band at the bottom."""
+    grey = Image.fromarray(stretched(np.nan_to_num(levels[:, ::-1]).reshape(-1, levels.shape[2])))
+    return ImageOps.colorize(grey, (12, 10, 48), (255, 244, 180), mid=(190, 55, 110))
 
 
 def plot(traces: NDArray[Any], size: tuple[int, int]) -> Image.Image:

@@ -7,7 +7,7 @@ import numpy as np
 from cnnserve.answers.answer import Answer
 from cnnserve.answers.decisions import merits
 from cnnserve.answers.scores import DIGITS, Scores
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.engine.network import Network
 from cnnserve.errors import BadRequestError, about
 from cnnserve.explain.explanation import Explanation
@@ -57,12 +57,12 @@ class Study:
         spans, whole = self._prepared.spans, self._prepared.whole
         if spans and whole is not None:
             fields["overview"] = {"samples": spans.samples, "traces": _thinned(whole[:_MOST_TRACES])}
-        logits, maps = self._network.inside.look(self._normalised)
+        look = self._network.inside.look(self._normalised)
         if self._grid:
-            heat = heat_of_cells(_log_odds(Scores(card, logits), self._target), self._grid, self._seen.shape[1:])
+            heat = heat_of_cells(_log_odds(Scores(card, look.logits), self._target), self._grid, self._seen.shape[1:])
         else:
             heat = self._occlusion.heat(_log_odds(Scores.joined(trials), self._target))
-        return Explanation(fields, self._kind.viewable(self._seen), heat, feature_maps(maps))
+        return Explanation(fields, self._kind.viewable(self._seen), heat, feature_maps(look.maps), look.spectrogram)
 
 
 def _log_odds(scores: Scores, target: int) -> Floats:

@@ -28,6 +28,7 @@ def describe(app: FastAPI, keyed: bool) -> Json:
     predict = _operation("predict", "Classify images or signals", "Answer")
     explain = _operation("explain", "Show why the model answered so", "Explanation")
     explain["responses"]["200"]["content"]["image/png"] = {"schema": _FILE}
+    explain["responses"]["200"]["content"]["application/octet-stream"] = {"schema": _FILE}
     explain["parameters"] += [_query(*each) for each in ExplainOptions.model_json_schema()["properties"].items()]
     inference = {
         f"/v1/models/{{name}}/{name}": {"post": operation, "put": operation | {"operationId": f"{name}_by_put"}}

@@ -24,7 +24,10 @@ class Target:
 
 
 class ExplainOptions(Strict):
-    format: Literal["json", "png"] | None = Field(None, description="The form of the answer. Default: json.")
+    format: Literal["json", "png", "npy"] | None = Field(
+        None,
+        description="The form of the answer. Default: json. npy gives only the whole signal, as the model reads it.",
+    )
     window: int | None = Field(None, ge=0, lt=10**9, description="Default: the one most sure of the answer.")
     label: str | None = Field(None, description="The label whose evidence is shown. Default: the answer.")
 

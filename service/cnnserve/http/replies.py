@@ -26,6 +26,7 @@ STATUSES: dict[type[errors.CnnserveError], int] = {
     errors.CallerLeftError: 499,  # nginx's convention; only metrics and logs ever see it
     errors.NotReadyError: 503,
 }
+_MOST_COLUMNS_OFFERED = 64
 _HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
     405: [(b"allow", b"POST, PUT")],
@@ -47,5 +48,7 @@ def error_reply(error: errors.CnnserveError) -> Reply:
     status = STATUSES.get(type(error), 500)
     message = f"{error}: {error.over_http}" if error.over_http else str(error)
     message = message.encode(errors="replace").decode()  # a file name may hold stray surrogates
-    body = orjson.dumps({"error": message, "code": error.code})
-    return Reply(body, status, headers=_HEADERS.get(status), code=error.code)
+    problem: dict[str, object] = {"error": message, "code": error.code}
+    if error.columns and len(error.columns) <= _MOST_COLUMNS_OFFERED:
+        problem["columns"] = [{"number": number, "name": name[:100]} for number, name in error.columns.items()]
+    return Reply(orjson.dumps(problem), status, headers=_HEADERS.get(status), code=error.code)

@@ -10,9 +10,15 @@ _LABELS = "For a multi-label model: every label over its own threshold, which ma
 _UNFAMILIAR = "It is unlike what the model learned from. Left out where the card has no detector."
 
 
+class Column(BaseModel):
+    number: int = Field(description="What to give as `column`.")
+    name: str = Field(description="Empty if the file gives none.")
+
+
 class Problem(BaseModel):
     error: str = Field(description="The cause, and what to do.")
     code: str = Field(description="A stable name for the kind of error.")
+    columns: list[Column] | None = Field(None, description="The file's, where choosing among them would mend it.")
 
 
 class Prediction(BaseModel):
@@ -74,6 +80,7 @@ class Explained(Result):
     window: int = Field(description="Which of `windows` is explained; 0 for an image.")
     heat: list[list[float]] | list[float] = Field(description="0 to 1, at each pixel or sample of the model's input.")
     input: str | list[list[float]] = Field(description="As the model saw it: a PNG data URL, or samples by channel.")
+    spectrogram: str | None = Field(None, description="As a PNG data URL, for a network that makes one of its signal.")
     feature_maps: list[FeatureMaps]
     overview: Overview | None = Field(None, description="For a signal with `windows`.")
 

@@ -20,6 +20,8 @@ from cnnserve_training.report.summary import class_rows, overall_rows, remarks
 
 _MOST_CONFUSED, _MOST_MISTAKES, _MOST_FILTERS = 24, 24, 64
 _MOST_MISTAKES_LISTED = 2000
+_CHARACTERS_ACROSS = 90  # column heads that need more are turned on their side
+_THUMBNAIL = 272, 192  # twice its size on the page
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
 )
@@ -67,6 +69,14 @@ def _draw_filter(weights: NDArray[Any]) -> Image.Image:
     return Image.fromarray(stretched(weights.transpose(1, 2, 0) if len(weights) == 3 else weights[0]))
 
 
+def _thumbnail(picture: Image.Image) -> Image.Image:
+    """A small picture's pixels become whole blocks, so that the browser has only to shrink it, smoothly."""
+    times = max(1, min(_THUMBNAIL[0] // picture.width, _THUMBNAIL[1] // picture.height))
+    picture = picture.resize((times * picture.width, times * picture.height), Image.Resampling.NEAREST)
+    picture.thumbnail(_THUMBNAIL)
+    return picture
+
+
 def _confusion(found: Measurement) -> dict[str, Any]:
     """Of many classes, those in the most mistakes."""
     size, wrong = len(found.card.labels), ~found.right
@@ -74,7 +84,9 @@ def _confusion(found: Measurement) -> dict[str, Any]:
     involved = np.bincount(np.concatenate([targets[wrong], answers[wrong]]), minlength=size)
     shown = np.sort(np.argsort(-involved, kind="stable")[:_MOST_CONFUSED])
     counts = [np.bincount(answers[targets == index], minlength=size)[shown].tolist() for index in shown]
-    return {"labels": [found.card.labels[index] for index in shown], "counts": counts, "partial": size > len(shown)}
+    labels = [found.card.labels[index] for index in shown]
+    has_long_heads = sum(max(len(label), 3) + 2 for label in labels) > _CHARACTERS_ACROSS and max(map(len, labels)) > 3
+    return {"labels": labels, "counts": counts, "partial": size > len(shown), "has_long_heads": has_long_heads}
 
 
 def _mistakes(found: Measurement, part: Part) -> list[dict[str, Any]]:
@@ -85,8 +97,7 @@ def _mistakes(found: Measurement, part: Part) -> list[dict[str, Any]]:
         mistake = {"input": part.name_of(found.origins[index]), "confidence": found.confidence[index], "picture": None}
         mistake |= {"answer": found.text_of(found.said[index]), "truth": found.text_of(found.truth[index])}
         if len(mistakes) < _MOST_MISTAKES:
-            picture = draw_input(kind.viewable(found.examples.rows[found.first_rows[index]]))
-            picture.thumbnail((192, 128))
-            mistake["picture"] = data_url(picture)
+            picture = draw_input(kind.viewable(found.examples.rows[found.first_rows[index]]), _THUMBNAIL)
+            mistake["picture"] = data_url(_thumbnail(picture))
         mistakes.append(mistake)
     return mistakes

@@ -20,16 +20,15 @@ def write_predictions(path: Path, found: Measurement, part: Part, left_out: list
     flags = {"correct": found.right, "uncertain": verdicts.uncertain}
     if verdicts.unfamiliar is not None:
         flags["unfamiliar"] = verdicts.unfamiliar
-    columns = ["input", "truth", "predicted", "probability", *flags, *(f"p({label})" for label in labels), "error"]
+    by_class = [f"p({label})" for label in labels]
+    columns = ["input", "truth", "predicted", "probability", *flags, *by_class, "error"]
 
     rows: list[tuple[int, dict[str, object]]] = []
     for index, origin in enumerate(found.origins.tolist()):
         texts = {"truth": found.text_of(found.truth[index]), "predicted": found.text_of(found.said[index])}
         row: dict[str, object] = {name: str(marks[index]).lower() for name, marks in flags.items()}
         row |= texts
-        row |= dict(
-            zip(columns[-1 - len(labels) : -1], verdicts.probabilities[index].round(DIGITS).tolist(), strict=True)
-        )
+        row |= dict(zip(by_class, verdicts.probabilities[index].round(DIGITS).tolist(), strict=True))
         rows.append((origin, row | {"probability": round(float(found.confidence[index]), DIGITS)}))
     reasons = {each.name: each.reason for each in left_out}
     for origin in np.setdiff1d(np.arange(len(part.items)), found.origins).tolist():

@@ -1,142 +1,66 @@
-import { curlCommand, modelPath, request, useKey } from "./api.js";
-import { byId, element } from "./dom.js";
+// Joins the page's events to the state, and the state to the views.
+
+import { showAnswer } from "./answer.js";
+import { showCommand } from "./command.js";
+import { byId, element, on, say, whenChanged } from "./dom.js";
 import { drawingPad } from "./pad.js";
-import { showAnswer, showCard, showError, showExplanation, showNoAnswer } from "./views.js";
+import { showSetup } from "./setup.js";
+import { chooseModel, clear, explain, explanationAsPng, listModels, retry, setOptions, state, takeDrawing, takeFile, useKey, watch } from "./state.js";
+import { showTimeline } from "./timeline.js";
+import { explained } from "./words.js";
 
-const DRAWN = "digit.png";
-let models = [];
-let input = null; // gives the file to send
-let chosenWindow = "";
-let changes = 0;
-let sending = false;
+const LISTING_MS = 4000;
+const dark = matchMedia("(prefers-color-scheme: dark)");
+const wipePad = drawingPad(byId("pad"), takeDrawing);
+const showPad = whenChanged((isDrawn) => isDrawn || wipePad());
 
-const model = () => models[byId("model").selectedIndex];
-const isSignal = () => model().card && model().card.input.kind !== "image";
-const options = () => (isSignal() ? Object.fromEntries(new FormData(byId("signal-options"))) : {});
-const explainPath = (format) => modelPath(model().name, "explain", { ...options(), window: chosenWindow, format });
-
-function offer(link, blob) {
-  URL.revokeObjectURL(link.href);
-  link.href = URL.createObjectURL(blob);
+function render() {
+  const appearance = `${dark.matches} ${byId("main").clientWidth} ${devicePixelRatio}`; // canvases do not follow it by themselves
+  showSetup(state);
+  showPad(state.input?.origin === "drawn");
+  showAnswer(state, appearance);
+  showTimeline(state, appearance);
+  showCommand(state);
 }
 
-/** One request at a time. Changes made meanwhile are sent next, so the answer keeps up with the pen. */
-async function classify() {
-  changes += 1;
-  if (sending) return;
-  sending = true;
-  for (let sent = 0; input && sent !== changes; ) {
-    sent = changes;
-    try {
-      await send(input, () => sent === changes);
-      showError(null);
-    } catch (error) {
-      showError(error);
-      showNoAnswer("No answer.");
-    }
-  }
-  sending = false;
-}
+watch(render);
+dark.addEventListener("change", render);
+new ResizeObserver(() => requestAnimationFrame(render)).observe(byId("main"));
 
-async function send(source, isLatest) {
-  const file = await source();
-  const path = modelPath(model().name, "predict", options());
-  byId("curl").textContent = curlCommand(path, file.name);
-  byId("command").hidden = false;
-  byId("download").hidden = source !== drawing;
-  if (source === drawing) offer(byId("download"), file);
-  const answer = await (await request(path, file)).json();
-  if (source !== input) return;
-  showAnswer(answer.results[0]);
-  if (!isLatest()) return;
-  const explanation = await (await request(explainPath(""), file)).json();
-  if (isLatest()) await showExplanation(explanation.results[0], explainWindow);
-}
-
-function explainWindow(number) {
-  chosenWindow = number;
-  classify();
-}
-
-const drawing = () => new Promise((done) => byId("pad").toBlob((blob) => done(new File([blob], DRAWN))));
-const wipePad = drawingPad(byId("pad"), () => {
-  input = drawing;
-  classify();
+on(byId("model"), "change", ({ target }) => {
+  history.replaceState(null, "", `#${new URLSearchParams({ model: target.value })}`);
+  chooseModel(target.value);
 });
+on(byId("key-form"), "submit", () => useKey(byId("key").value));
+on(byId("clear"), "click", clear);
+on(byId("again"), "click", retry);
+on(byId("why-again"), "click", explain);
+on(byId("signal-options"), "submit", ({ target }) => {
+  const fields = new FormData(target);
+  setOptions({ ...Object.fromEntries(fields), column: fields.getAll("column").join(",") });
+});
+on(byId("columns"), "change", () => byId("signal-options").checkValidity() && byId("signal-options").requestSubmit());
+on(byId("save"), "click", () => explanationAsPng().then(save, (error) => say("why-status", `Not saved. ${explained(error)}`)));
 
-function reset() {
-  [input, chosenWindow] = [null, ""];
-  changes += 1;
-  byId("signal-options").elements.hop.disabled = model().card?.input.kind === "beats";
-  wipePad();
-  showError(null);
-  showNoAnswer(byId("drawing").hidden ? "Choose a file to see the answer." : "Draw a digit, or choose a file.");
-  byId("command").hidden = byId("timeline").hidden = true;
-  byId("drop-text").textContent = `Drop, paste or choose ${isSignal() ? "a signal (CSV, NPY, WAV)" : "an image"}`;
-}
-
-function takeFile(file) {
-  if (!file || !model()) return;
-  reset();
-  input = async () => file;
-  byId("drop-text").textContent = file.name;
-  classify();
-}
-
-function chooseModel() {
-  byId("drawing").hidden = model().card?.input.framing !== "ink";
-  byId("signal-options").hidden = !isSignal();
-  byId("signal-options").reset();
-  showCard(model());
-  reset();
-}
-
-async function loadModels() {
-  try {
-    ({ models } = await (await request("v1/models")).json());
-    if (!models.length) throw new Error("No model is loaded.");
-    byId("model").replaceChildren(...models.map(({ name }) => element("option", {}, name)));
-    byId("model").selectedIndex = Math.max(0, models.findIndex(({ card }) => card?.input.framing === "ink"));
-    chooseModel();
-  } catch (error) {
-    showError(error);
-  }
-}
-
-function on(target, name, handle) {
-  target.addEventListener(name, (event) => {
-    event.preventDefault();
-    handle(event);
-  });
-}
-
-on(byId("model"), "change", chooseModel);
-on(byId("clear"), "click", reset);
-on(byId("signal-options"), "submit", () => explainWindow(""));
-on(byId("window"), "change", ({ target }) => explainWindow(target.value));
 on(byId("file"), "change", ({ target }) => {
-  takeFile(target.files[0]);
+  takeFile(target.files[0], "file");
   target.value = ""; // so that choosing the same file again counts
-});
-on(byId("key-form"), "submit", () => {
-  useKey(byId("key").value);
-  loadModels();
-});
-on(byId("save"), "click", async () => {
-  try {
-    const link = element("a", { download: "explanation.png" });
-    offer(link, await (await request(explainPath("png"), await input())).blob());
-    link.click();
-  } catch (error) {
-    showError(error);
-  }
 });
 on(document, "dragover", () => document.body.classList.add("dragging"));
 on(document, "dragleave", () => document.body.classList.remove("dragging"));
 on(document, "drop", ({ dataTransfer }) => {
   document.body.classList.remove("dragging");
-  takeFile(dataTransfer.files[0]);
+  takeFile(dataTransfer.files[0], "file");
 });
-document.addEventListener("paste", ({ clipboardData }) => takeFile(clipboardData.files[0]));
+document.addEventListener("paste", ({ clipboardData }) => takeFile(clipboardData.files[0], "pasted"));
 
-loadModels();
+function save(bytes) {
+  const href = URL.createObjectURL(new Blob([bytes], { type: "image/png" }));
+  element("a", { href, download: "explanation.png" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+state.preferred = new URLSearchParams(location.hash.slice(1)).get("model");
+listModels();
+// A key that is missing is not tried again and again, since the server logs each refusal.
+setInterval(() => document.hidden || state.listingError?.code === "unauthorized" || listModels(), LISTING_MS);

@@ -3,7 +3,7 @@ import { element } from "./dom.js";
 const STEP = 14;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-/** Drawing by mouse, finger or keyboard. Returns a function that wipes the pad. */
+/** Drawing by mouse, finger or keyboard. `onChange` gets a function that gives the drawing. Returns one that wipes the pad. */
 export function drawingPad(canvas, onChange) {
   const context = Object.assign(canvas.getContext("2d"), { lineWidth: 18, lineCap: "round" });
   const marker = element("div", { id: "pen", hidden: true });
@@ -11,13 +11,19 @@ export function drawingPad(canvas, onChange) {
   let pen = [canvas.width / 2, canvas.height / 4];
   let down = false;
 
+  /** At once, where `toBlob` could give it after the pad has been wiped. */
+  function asFile() {
+    const bytes = Uint8Array.from(atob(canvas.toDataURL().split(",")[1]), (character) => character.charCodeAt(0));
+    return new File([bytes], "drawing.png");
+  }
+
   function moveTo(point) {
     if (down) {
       context.beginPath();
       context.moveTo(...pen);
       context.lineTo(...point);
       context.stroke();
-      onChange();
+      onChange(asFile);
     }
     pen = point;
   }

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cnnserve.arrays import Doubles
 from cnnserve.effort import require_time_for, reserve
-from cnnserve.inputs.tables.table import Doubles, Table
+from cnnserve.inputs.tables.table import Table
 
 LABEL_NAMES = ("label", "labels", "class", "class_index", "target", "category", "activity", "diagnosis")
 _TIME_NAME = re.compile(r"(?:elapsed|time|timestamp|datetime|date|seconds|millis|zeit|temps)(?![a-z]|[ _.-]?\d)", re.I)

@@ -10,8 +10,8 @@ from itertools import islice
 
 import numpy as np
 import simdjson
-from numpy.typing import NDArray
 
+from cnnserve.arrays import Doubles
 from cnnserve.effort import require_time_for, reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.apart import count_in_steps
@@ -22,8 +22,6 @@ _BYTES_PER_BLOCK_CHARACTER = 64  # while a block's cells are Python objects
 _MOST_CELLS_PER_CHARACTER = 16  # short rows are filled out
 _STEPS_PER_ROW = 50
 _NUMBER_CHARACTERS = b"0123456789.eE+- "
-
-Doubles = NDArray[np.float64]
 
 
 def decode_text(data: bytes, errors: str = "replace") -> str:
@@ -80,7 +78,7 @@ class Table:
             rows, start = rows + len(blocks[-1]), end
         return np.concatenate(blocks) if blocks else np.empty((0, len(self.numeric)))
 
-    def rows(self) -> list["Row"]:
+    def rows(self) -> list[Row]:
         """In place of `values`, for a table of few lines that may be very long."""
         require_time_for(_STEPS_PER_ROW * self.lines)
         block_bytes = _BYTES_PER_BLOCK_CHARACTER * min(len(self.text), _BLOCK_CHARACTERS)
@@ -216,7 +214,7 @@ def _read_as_json(block: bytes, delimiter: bytes) -> Doubles | None:
     try:
         listed = simdjson.Parser().parse(b"[%b]" % block.translate(bytes.maketrans(delimiter + b"\n", b",,")))
         return np.frombuffer(listed.as_buffer(of_type="d")).reshape(-1, width)  # type: ignore[union-attr]
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         return None
 
 
