@@ -1,6 +1,6 @@
 # docker build -t cnnserve .                     for the CPU
 # docker build -t cnnserve:gpu --target gpu .    for CUDA; run it with --gpus all
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.14-slim-bookworm
 
 FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends binutils

@@ -11,14 +11,12 @@ unexport PYTHONDONTWRITEBYTECODE
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-# kserve, whose client the tests use, asks for an old psutil and protobuf, and works with the pinned ones.
-# Most of what is installed is never imported, so it is not compiled. Those two go in last,
-# so that the tests run with what serving runs with.
+# Most of what is installed is never imported, so it is not compiled. kserve, whose client the tests use, asks for an
+# older Python, psutil, protobuf and pandas, and works with ours.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	grep -vE '^(psutil|protobuf)==' constraints.txt > $(@D)/constraints.txt
-	$(@D)/bin/pip install --quiet --no-compile --constraint $(@D)/constraints.txt --editable '.[test]'
-	$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps psutil protobuf
+	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[test]'
+	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --no-deps --ignore-requires-python kserve
 	touch $@
 
 serve: .venv-serve/installed

@@ -14,7 +14,6 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 PINS = (ROOT / "constraints.txt").read_text()
-PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
 PLATFORMS = {
     "linux-x86": "x86_64-manylinux_2_28",
     "linux-arm": "aarch64-manylinux_2_28",
@@ -27,9 +26,9 @@ UV_SETTINGS = {
 }
 
 
-def resolve(arguments, python, platform, stdin=""):
+def resolve(arguments, platform, stdin=""):
     command = [sys.executable, "-m", "uv", "pip", "compile", "--no-header", "--no-annotate", "--only-binary", ":all:"]
-    target = ["--python", sys.executable, "--python-version", python, "--python-platform", PLATFORMS[platform]]
+    target = ["--python", sys.executable, "--python-platform", PLATFORMS[platform]]
     return subprocess.run(
         [*command, *target, *arguments],
         input=stdin,
@@ -45,10 +44,9 @@ def names_in(pins):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-@pytest.mark.parametrize("python", PYTHONS)
-def test_all_that_serving_needs_is_pinned_and_has_a_wheel(python, platform):
+def test_all_that_serving_needs_is_pinned_and_has_a_wheel(platform):
     serving = ["pyproject.toml", "--extra", "recordings", "--extra", "tracing", "--constraints", "constraints.txt"]
-    resolved = resolve(serving, python, platform)
+    resolved = resolve(serving, platform)
     assert resolved.returncode == 0, resolved.stderr
     needed = names_in(resolved.stdout)
     assert "onnxruntime" in needed
@@ -56,12 +54,10 @@ def test_all_that_serving_needs_is_pinned_and_has_a_wheel(python, platform):
     assert needed - names_in(PINS) == set()
 
 
-@pytest.mark.parametrize(
-    ("pin", "python", "platform"), [("psutil==5.9.8", "3.11", "linux-arm"), ("pysimdjson==7.0.2", "3.14", "linux-x86")]
-)
-def test_a_missing_wheel_is_noticed(pin, python, platform):
-    assert resolve(["-"], "3.11", "linux-x86", stdin=pin).returncode == 0
-    resolved = resolve(["-"], python, platform, stdin=pin)
+def test_a_missing_wheel_is_noticed():
+    pin = "psutil==5.9.8"
+    assert resolve(["-"], "linux-x86", stdin=pin).returncode == 0
+    resolved = resolve(["-"], "linux-arm", stdin=pin)
     assert resolved.returncode != 0
     assert pin in resolved.stderr
     assert "wheels" in resolved.stderr

@@ -93,7 +93,7 @@ def test_a_missing_class_is_captured_learned_compared_and_promoted(data, tmp_pat
     pixels, labels = parts["train"].items, np.array(parts["train"].labels)
     missing = "Sandal"
     known = np.flatnonzero(labels != missing)[:9000]
-    old = train("auto", (pixels[known], labels[known]), kind="image", epochs=2, out=tmp_path / "old.onnx", report=False)
+    old = train("auto", (pixels[known], labels[known]), kind="image", epochs=4, out=tmp_path / "old.onnx", report=False)
     np.savez(tmp_path / "test.npz", x=parts["test"].items[:3000], y=parts["test"].labels[:3000])
     truth = {png(each): label for each, label in zip(pixels[-1500:], labels[-1500:], strict=True)}
     served, folder = tmp_path / "models/clothes", tmp_path / "kept"

@@ -93,7 +93,7 @@ DOUBTS = {
     "a unit in a comment": (lines(lambda n, v: f"{n / 5},{v}", "# x unit: µs\n"), "a unit that a title"),
     "a spreadsheet's days": (lines(lambda n, v: f"{45413 + n / 86400},{v}", "time,b\n"), "no stated unit"),
     "a step beside bare samples": (lines(lambda n, v: f"{',' if n else 'Interval,1e-3'},,{v}"), "line 1 tells of"),
-    "dates": (lines(lambda n, v: f"{np.datetime64('2024-01-01') + n},{v}", "date,b\n"), "column 'date'"),
+    "dates": (lines(lambda n, v: f"{np.datetime64(20_000 + n, 'D')},{v}", "date,b\n"), "column 'date'"),
     "two rates": (lines(lambda n, v: f"{n / 100},{v}", "fs = 500\ntime,b\n"), "500 Hz, but its time column gives 100"),
 }
 

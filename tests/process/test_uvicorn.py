@@ -11,7 +11,7 @@ from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 RELIED_ON = {
-    HttpToolsProtocol: "2c28f76d1446",
+    HttpToolsProtocol: "ee15b37028b4",
     RequestResponseCycle: "2aaa2eab9913",
     FlowControl: "b5aab0fc0b5a",
     uvicorn.Server.handle_exit: "1fd9443bcc94",

@@ -180,13 +180,6 @@ def test_a_module_may_take_signals_without_an_axis_of_channels():
     np.testing.assert_allclose(model.probabilities(TONES), module(torch.tensor(TONES).float()).detach(), atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_a_scripted_module():
-    module = nn.Sequential(nn.Conv2d(3, 2, 16), nn.BatchNorm2d(2), nn.Flatten())
-    plain, scripted = (evaluate(each, (COLOURED, Y[:12]), **UNIT) for each in (module, torch.jit.script(module)))
-    np.testing.assert_allclose(scripted.probabilities, plain.probabilities, atol=1e-4)
-
-
 def test_a_module_that_cannot_be_exported_is_refused_before_it_trains(capfd, tmp_path):
     with pytest.raises(CnnserveError, match="cannot be exported"):
         train(Small(ending=torch.special.i0), (PICTURES, Y), kind="image")

@@ -42,7 +42,7 @@ class Connection(HttpToolsProtocol):
             self._unread.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self.active_at, scope_before = monotonic(), self.scope
         while data:
             try:

@@ -11,7 +11,8 @@ import onnx
 import torch
 from torch import nn
 
-from cnnserve.card import Floats, reference_inputs
+from cnnserve.arrays import Floats
+from cnnserve.card import reference_inputs
 from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, first_line
 from cnnserve_training.exporting.pooling import replace_adaptive_pools
@@ -30,7 +31,7 @@ def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | No
         # small network trains. The check below catches anything that tracing gets wrong.
         try:
             torch.onnx.export(
-                _traceable(network, example),
+                _traceable(network),
                 (example,),
                 file,  # type: ignore[arg-type]
                 dynamo=False,
@@ -45,11 +46,9 @@ def to_onnx(network: nn.Module, shape: tuple[int, ...], real_inputs: Floats | No
     return onnx.load_from_string(file.getvalue())
 
 
-def _traceable(network: nn.Module, example: torch.Tensor) -> nn.Module:
+def _traceable(network: nn.Module) -> nn.Module:
     traceable = copy_of(network).eval()
     replace_adaptive_pools(traceable)
-    if any(isinstance(each, torch.jit.ScriptModule) for each in traceable.modules()):
-        traceable = torch.jit.trace(traceable, example)  # type: ignore[no-untyped-call]  # it cannot mix the two kinds
     return traceable
 
 

@@ -24,8 +24,7 @@ class DecodedImage(Image.Image):
 
     def load(self) -> Any:
         if self._pixels is not None:
-            loaded, self._pixels = Image.fromarray(self._pixels), None
-            self.im, self.readonly = loaded.im, loaded.readonly
+            self.im, self._pixels = Image.fromarray(self._pixels).im, None
         return super().load()
 
     def tobytes(self, encoder_name: str = "raw", *arguments: Any) -> bytes:

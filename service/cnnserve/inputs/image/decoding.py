@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError, CnnserveError, TooLargeError, UnsupportedFormatError, first_line
@@ -31,6 +31,16 @@ _READERS = {
     "GIF": ("PIL.GifImagePlugin", "GifImageFile"),
     "BMP": ("PIL.BmpImagePlugin", "BmpImageFile"),
     "PPM": ("PIL.PpmImagePlugin", "PpmImageFile"),
+}
+# By EXIF orientation. ImageOps.exif_transpose writes all the metadata out again, and fails on malformed parts.
+_TURNS: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
 }
 
 
@@ -108,10 +118,11 @@ def _as_seen(image: Image.Image, opened: Image.Image, borrowed: bool = False) ->
     if image.mode == "CMYK":
         image, profile = to_srgb(image, profile), None
     image = to_eight_bit(image)
-    if borrowed and image is opened:
+    if orientation in _TURNS:
+        reserve(picture_bytes((image.height, image.width), image.mode))
+        image = image.transpose(_TURNS[orientation])
+    elif borrowed and image is opened:
         image = image.copy()
-    if orientation != 1:
-        image = _turned(image, orientation)
     return Picture(image, profile if isinstance(profile, bytes) else None)
 
 
@@ -119,13 +130,5 @@ def _orientation(opened: Image.Image) -> object:
     """Asked after loading: the TIFF and HEIF decoders turn the picture themselves and clear the tag."""
     try:
         return opened.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, TypeError):  # unreadable metadata leaves the picture whole
+    except SyntaxError, ValueError, TypeError:  # unreadable metadata leaves the picture whole
         return 1
-
-
-def _turned(image: Image.Image, orientation: object) -> Image.Image:
-    reserve(picture_bytes((image.height, image.width), image.mode))
-    image.info = {}  # Pillow would write the other metadata out again, and fail on any that is malformed
-    image.getexif()[ExifTags.Base.Orientation] = orientation
-    ImageOps.exif_transpose(image, in_place=True)
-    return image

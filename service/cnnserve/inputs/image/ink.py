@@ -1,13 +1,13 @@
 """Frames one handwritten character as MNIST does: light on black, fitted to a box, centred by its mass."""
 
 import math
-import operator
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from cnnserve.card import Floats, ImageInput
+from cnnserve.arrays import Floats
+from cnnserve.card import ImageInput
 from cnnserve.effort import reserve
 from cnnserve.inputs.image.colour import Pixels, on_background
 from cnnserve.inputs.image.paper import marks_on_paper, middle
@@ -95,5 +95,5 @@ def _centred(character: Pixels, spec: ImageInput) -> Pixels:
 
 def _offset(masses: list[float], room: int) -> int:
     """Where lines of these masses must begin for their centre to be the room's."""
-    centre = sum(map(operator.mul, masses, range(len(masses)))) / sum(masses)
+    centre = math.sumprod(masses, range(len(masses))) / sum(masses)
     return min(max(0, round(room / 2 - centre)), room - len(masses))

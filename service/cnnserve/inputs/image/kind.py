@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cnnserve.card import Floats, ImageInput
+from cnnserve.arrays import Floats
+from cnnserve.card import ImageInput
 from cnnserve.inputs.image.arrays import as_pixels
 from cnnserve.inputs.image.decoding import load_image
 from cnnserve.inputs.image.framing import frame, least_side

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.effort import require_time_for
 from cnnserve.inputs.image.colour import Pixels
 from cnnserve.inputs.image.morphology import closed, joined
