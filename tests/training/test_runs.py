@@ -7,7 +7,8 @@ import sys
 import pytest
 import torch
 
-from cnnserve_training.fitting.hardware import training_hardware
+from cnnserve.errors import UsageError
+from cnnserve_training.fitting.hardware import Hardware, training_hardware
 from tests.support.commands import card_of, refusal, run
 from tests.support.datasets import CONV
 from tests.support.server import COMMAND, eventually
@@ -69,7 +70,7 @@ def test_two_processes_under_torchrun(recipe, easy, tmp_path):
         "cnnserve",
     ]
     finished = subprocess.run(
-        [*launch, "train", recipe(), "--data", easy["image"], "--out", tmp_path / "m.onnx"],
+        [*launch, "train", recipe(), "--data", easy["image"], "--out", tmp_path / "m.onnx", "--device", "cpu"],
         capture_output=True,
         text=True,
         timeout=200,
@@ -83,6 +84,29 @@ def test_bfloat16_learns_too(recipe, easy, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
     assert "bfloat16" in run("train", recipe(**SHAKY), "--data", easy["image"], "--out", tmp_path / "m.onnx").err
     assert card_of(tmp_path / "m.onnx")["quality"]["accuracy"] >= 0.95
+
+
+def test_a_gpu_that_torch_lists_but_cannot_run_on_is_passed_over(monkeypatch):
+    def without_kernels(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", without_kernels)
+    with training_hardware() as hardware:
+        assert hardware.device.type == "cpu"
+    with pytest.raises(UsageError, match=r"cannot run on this GPU: .* no kernel image"), training_hardware("cuda"):
+        pass
+
+
+@pytest.mark.gpu
+def test_replayed_steps_give_the_same_weights(recipe, easy, tmp_path, monkeypatch):
+    def weights():
+        run("train", recipe(**SHAKY), "--data", easy["image"], "--out", tmp_path / "m.onnx")
+        return card_of(tmp_path / "m.onnx")["weights_id"]
+
+    replayed = weights()
+    monkeypatch.setattr(Hardware, "replays_steps", False)
+    assert weights() == replayed
 
 
 @pytest.mark.gpu

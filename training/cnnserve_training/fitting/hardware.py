@@ -1,6 +1,7 @@
 """Where a run trains: its device, its number format, and its place among torchrun's processes."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
-from cnnserve.errors import UsageError
+from cnnserve.errors import UsageError, first_line
 from cnnserve.settings import Device
 from cnnserve_training.fitting.threads import yielding_when_crowded
+from cnnserve_training.notes import note
 from cnnserve_training.options import option
 
 
@@ -20,11 +22,15 @@ class Hardware:
     bfloat16: bool
     rank: int = 0
     processes: int = 1
-    channels_last: bool = True
+    for_any_module: bool = False  # one that we did not build may use `view`, or decide things in Python
 
     @property
     def layout(self) -> torch.memory_format:
-        return torch.channels_last if self.channels_last else torch.contiguous_format
+        return torch.contiguous_format if self.for_any_module else torch.channels_last
+
+    @property
+    def replays_steps(self) -> bool:
+        return self.device.type == "cuda" and self.processes == 1 and not self.for_any_module
 
     def __str__(self) -> str:
         several = f", {self.processes} processes" if self.processes > 1 else ""
@@ -40,14 +46,28 @@ def training_hardware(wanted: Device = "auto") -> Iterator[Hardware]:
 @contextmanager
 def _device(wanted: Device) -> Iterator[tuple[torch.device, bool]]:
     """With whether it has bfloat16 of its own. Emulated, that is several times slower than float32."""
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise UsageError(f"{option('device', 'cuda')} was asked for, but torch finds no GPU that it can use")
-    if wanted == "cpu" or not torch.cuda.is_available():
+    gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    obstacle = None if wanted == "cpu" else _obstacle_to(gpu)
+    if obstacle and wanted == "cuda":
+        raise UsageError(f"{option('device', 'cuda')} was asked for, but {obstacle}")
+    if obstacle and torch.cuda.is_available():
+        note(f"using the CPU: {obstacle}")
+    if obstacle or wanted == "cpu":
         yield torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
         return
-    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    with torch.cuda.device(device):
-        yield device, torch.cuda.is_bf16_supported(including_emulation=False)
+    with torch.cuda.device(gpu), torch.backends.cudnn.flags(enabled=True, deterministic=True):  # one seed, one model
+        yield gpu, torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def _obstacle_to(gpu: torch.device) -> str | None:
+    if not torch.cuda.is_available():
+        return "torch finds no GPU that it can use"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            (torch.ones(1, device=gpu) + 1).item()
+    except RuntimeError as error:  # torch lists a GPU even if it was built without kernels for it
+        return f"torch cannot run on this GPU: {first_line(error)}"
+    return None
 
 
 @contextmanager

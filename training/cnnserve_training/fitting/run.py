@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.data.split import Split
 from cnnserve_training.fitting.blend import Voter, blend
@@ -61,7 +61,7 @@ def run_training(
         if split.folds is not None:
             return _run_in_folds(recipe, classes, split, seed, checkpoint, on)
         if module is not None:
-            on = replace(on, channels_last=False)  # `view`, which many modules use, fails on that layout
+            on = replace(on, for_any_module=True)
         resuming = checkpoint.path.exists()
         network = new_network(recipe, classes, split.train, on, resuming) if module is None else module
         history = fit([Learner(network, recipe, split.train, split.validation, on, seed)], checkpoint)
