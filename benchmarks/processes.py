@@ -63,7 +63,7 @@ class Server:
     def resident_megabytes(self) -> float:
         return sum(each.memory_info().rss for each in self.family()) / 1e6
 
-    def __enter__(self) -> "Server":
+    def __enter__(self) -> Server:
         return self
 
     def __exit__(self, *_: object) -> None:

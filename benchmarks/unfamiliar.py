@@ -15,7 +15,7 @@ from cnnserve.engine.session import Session
 from cnnserve_training import train
 from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.discover import open_dataset
-from cnnserve_training.importing.graph_edits import drop_unused_nodes
+from cnnserve_training.graphs.edits import drop_unused_nodes
 from tests.support import foreign
 from tests.support.handwriting import ALTERATIONS, drawn
 from tests.support.paper_photos import SCENES

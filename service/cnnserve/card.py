@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import Annotated, ClassVar, Final, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
+from cnnserve.arrays import Floats
 from cnnserve.errors import BadModelError, describe_invalid
 
 METADATA_KEY = "cnnserve.card"
 FORMAT_VERSION: Final = 2
 
-Floats = NDArray[np.float32]
 Share = Annotated[float, Field(ge=0, le=1)]
 Framing = Literal["stretch", "pad", "crop", "ink"]
 MeasuredOn = Literal["test", "validation", "cross-validation"]

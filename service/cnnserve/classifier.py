@@ -14,8 +14,8 @@ from PIL import Image
 
 from cnnserve.answers.answer import Answer
 from cnnserve.answers.result import Result
-from cnnserve.answers.scores import Doubles, Scores
-from cnnserve.card import Floats
+from cnnserve.answers.scores import Scores
+from cnnserve.arrays import Doubles, Floats
 from cnnserve.cpus import usable_cpus
 from cnnserve.engine.devices import Placement
 from cnnserve.engine.loading import find_model, load_network
@@ -38,7 +38,7 @@ _SEVERAL_INPUTS = "it holds several inputs: pass them one by one"
 
 def load(
     model: str | os.PathLike[str], *, device: Device = "cpu", precision: Precision = "auto", threads: int | None = None
-) -> "Classifier":
+) -> Classifier:
     """Opens an ONNX file that has a card, or a bundled model by its name.
 
     `precision="auto"` takes the int8 file beside it, on the CPU. `threads` defaults to the usable CPUs.

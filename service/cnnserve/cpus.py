@@ -5,13 +5,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from cnnserve.cgroups import CGROUPS, MEMBERSHIP, own_groups
 
-def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+
+def usable_cpus(cgroups: Path = CGROUPS, membership: Path = MEMBERSHIP) -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    own = Path()
-    with suppress(OSError):
-        own = Path(membership.read_text().partition("0::/")[2].strip())
-    quotas = [[cgroups / group / "cpu.max"] for group in (own, *own.parents)]
+    quotas = [[group / "cpu.max"] for group in own_groups("", cgroups, membership)]
     quotas.append([cgroups / "cpu/cpu.cfs_quota_us", cgroups / "cpu/cpu.cfs_period_us"])
     for files in quotas:
         with suppress(OSError, ValueError):  # absent, or "max"

@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from typing import TypeVar
-
-Job = TypeVar("Job")
-Done = TypeVar("Done")
 
 
-def in_order(pool: Executor, work: Callable[[Job], Done], jobs: Iterable[Job], ahead: int) -> Iterator[Done]:
+def in_order[Job, Done](pool: Executor, work: Callable[[Job], Done], jobs: Iterable[Job], ahead: int) -> Iterator[Done]:
     """Like Executor.map, which would take all the jobs at once."""
     running: deque[Future[Done]] = deque()
     for job in jobs:

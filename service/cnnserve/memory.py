@@ -7,23 +7,21 @@ from pathlib import Path
 
 import psutil
 
+from cnnserve.cgroups import CGROUPS, MEMBERSHIP, own_groups
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # mallopt(3)
 _LARGEST_REUSED_BLOCK = 8 * 2**20
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def usable_memory(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+def usable_memory(cgroups: Path = CGROUPS, membership: Path = MEMBERSHIP) -> int:
     """In bytes: the machine's, or the lowest limit of the cgroups that this process is in."""
-    groups: dict[str, str] = {}
-    with suppress(OSError):
-        groups = dict(line.split(":", 2)[1:] for line in membership.read_text().splitlines())
     lowest: int = psutil.virtual_memory().total
     for controller, file in (("", "memory.max"), ("", "memory.high"), ("memory", "memory.limit_in_bytes")):
-        own = Path(groups.get(controller, "").lstrip("/"))
-        for group in (own, *own.parents):
+        for group in own_groups(controller, cgroups, membership):
             with suppress(OSError, ValueError):  # absent, or "max"
-                lowest = min(lowest, int((cgroups / controller / group / file).read_text()))
+                lowest = min(lowest, int((group / file).read_text()))
     return lowest
 
 

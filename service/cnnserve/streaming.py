@@ -40,11 +40,11 @@ class Outcome:
         self.answers, self.error = [], about("", error)  # a copy, whose traceback does not hold the input
 
 
-def group_size(classifier: "Classifier") -> int:
+def group_size(classifier: Classifier) -> int:
     return max(_LEAST_IN_GROUP, min(int(_GROUP_SECONDS / classifier.network.row_seconds), _MOST_IN_GROUP))
 
 
-def classify_stream(classifier: "Classifier", many: Iterable[Given], options: Options) -> Iterator[Outcome]:
+def classify_stream(classifier: Classifier, many: Iterable[Given], options: Options) -> Iterator[Outcome]:
     groups, threads = _groups(classifier, many, options), classifier.network.placement.threads
     first_groups = list(islice(groups, 2 if threads > 1 else 0))
     work, groups = partial(_classify_group, classifier), chain(first_groups, groups)
@@ -56,7 +56,7 @@ def classify_stream(classifier: "Classifier", many: Iterable[Given], options: Op
         yield from chain.from_iterable(in_order(pool, work, groups, ahead=threads))
 
 
-def _groups(classifier: "Classifier", many: Iterable[Given], options: Options) -> Iterator[list[Outcome]]:
+def _groups(classifier: Classifier, many: Iterable[Given], options: Options) -> Iterator[list[Outcome]]:
     """Each thing is read as it is taken, since a generator may close or refill it to make the next."""
     group: list[Outcome] = []
     size, held_bytes = group_size(classifier), 0
@@ -76,7 +76,7 @@ def _groups(classifier: "Classifier", many: Iterable[Given], options: Options) -
         yield group
 
 
-def _classify_group(classifier: "Classifier", group: list[Outcome]) -> list[Outcome]:
+def _classify_group(classifier: Classifier, group: list[Outcome]) -> list[Outcome]:
     for outcome in group:
         if outcome.inputs:
             _prepare(classifier, outcome)
@@ -91,7 +91,7 @@ def _classify_group(classifier: "Classifier", group: list[Outcome]) -> list[Outc
     return group
 
 
-def _prepare(classifier: "Classifier", outcome: Outcome) -> None:
+def _prepare(classifier: Classifier, outcome: Outcome) -> None:
     """A lone row is left waiting for its group. A long recording is answered now, so that few are in memory."""
     inputs, outcome.inputs = outcome.inputs, []
     try:

@@ -20,7 +20,7 @@ def spreadsheet_text(text: str) -> str:
 def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells)
 
 
 def with_flags(message: str) -> str:

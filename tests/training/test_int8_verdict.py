@@ -9,7 +9,7 @@ from cnnserve_training.data.examples import Examples, Selection
 from cnnserve_training.data.split import Split
 from cnnserve_training.exporting.agreement import judge
 from cnnserve_training.exporting.model_file import as_served, first_card
-from cnnserve_training.exporting.trials import trials_of
+from cnnserve_training.exporting.trial_rows import trials_of
 from tests.support.models import graph_of, signal_spec
 
 CLASSES, LENGTH = 3, 16

@@ -11,8 +11,8 @@ from cnnserve.answers.unfamiliarity import unfamiliar_inputs
 from cnnserve.card import Detector
 from cnnserve.engine.session import Session
 from cnnserve_training import export, train
+from cnnserve_training.graphs.nodes import Nodes
 from cnnserve_training.unfamiliarity.distance import add_logs, fit_distance
-from cnnserve_training.unfamiliarity.nodes import Nodes
 from tests.support import foreign
 from tests.support.datasets import stripes
 from tests.support.models import graph_of

@@ -5,8 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from cnnserve.answers.scores import Doubles
-from cnnserve_training.data.dataset import Integers
+from cnnserve.arrays import Doubles, Integers
 
 Interval = tuple[float, float]
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from cnnserve.answers.answer import OVERFLOW
 from cnnserve.answers.decisions import confidence_of, names_of
-from cnnserve.answers.scores import Doubles, Marks, Scores, Verdicts
+from cnnserve.answers.scores import Scores, Verdicts
+from cnnserve.arrays import Doubles, Integers, Marks
 from cnnserve.card import Card, ClassQuality, MeasuredOn, Quality
 from cnnserve.classifier import Classifier
 from cnnserve.errors import BadInputError
-from cnnserve_training.data.dataset import Integers
 from cnnserve_training.data.examples import Examples
 
 _BINS = 15

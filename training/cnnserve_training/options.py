@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from cnnserve.errors import UsageError, describe_invalid
-
-Group = TypeVar("Group", bound=BaseModel)
 
 _in_command = ContextVar("in_command", default=False)
 
@@ -45,7 +42,7 @@ def refuse_unknown(options: Mapping[str, object], *groups: type[BaseModel]) -> N
             raise UsageError(f"there is no option {name!r}")
 
 
-def checked(group: type[Group], options: Mapping[str, object]) -> Group:
+def checked[Group: BaseModel](group: type[Group], options: Mapping[str, object]) -> Group:
     """Those of the options that belong to the group. None stands for one that was not given."""
     given = {name: value for name, value in options.items() if name in group.model_fields and value is not None}
     try:

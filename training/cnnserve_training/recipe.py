@@ -113,10 +113,7 @@ class Recipe(Strict):
     def spectrogram(self) -> bool:
         return bool(self.layers) and self.layers[0].type == "spectrogram"
 
-    def with_epochs(self, epochs: int | None) -> "Recipe":
-        return self.with_training(epochs=epochs or self.training.epochs)
-
-    def with_training(self, **fields: object) -> "Recipe":
+    def with_training(self, **fields: object) -> Recipe:
         return self.model_copy(update={"training": self.training.model_copy(update=fields)})
 
 

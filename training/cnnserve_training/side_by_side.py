@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnnserve.answers.scores import Marks
+from cnnserve.arrays import Integers, Marks
 from cnnserve.classifier import Classifier
 from cnnserve.engine.network import Network
 from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.inputs.sources import Input
-from cnnserve_training.data.dataset import DataOptions, Integers, Part, targets_of
+from cnnserve_training.data.dataset import DataOptions, Part, marks_of, targets_of
 from cnnserve_training.data.examples import make_examples
 
 _TIMED_INPUTS, _TIMED_SECONDS = 100, 2
@@ -54,7 +54,7 @@ def answered_by_each(models: dict[str, Classifier], labels: list[str], part: Par
     else:
         targets, label_sets = targets_of(part, labels)
         origins = np.arange(len(targets))
-        truth = targets[:, np.newaxis] == np.arange(len(labels)) if label_sets is None else label_sets[targets]
+        truth = marks_of(targets if label_sets is None else label_sets[targets], len(labels))
 
     said, answered = {}, {}
     for name, model in models.items():

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from cnnserve.answers.decisions import logits_of, names_of
 from cnnserve.answers.result import WINDOWS_IN_STEP, Fields, Result, listed_json
-from cnnserve.answers.scores import DIGITS, Doubles, Ranking, Scores, Verdicts
+from cnnserve.answers.scores import DIGITS, Ranking, Scores, Verdicts
 from cnnserve.answers.segments import Segments
+from cnnserve.arrays import Doubles
 from cnnserve.errors import BadInputError, about
 from cnnserve.inputs.prepared import Prepared, Spans
 
@@ -62,9 +63,10 @@ class Answer:
     def summary(self) -> Fields:
         """The result, without the parts of a long signal."""
         prepared, spans = self.prepared, self.prepared.spans
-        fields = self._ranked_fields((self._overall(spans) if spans else self.scores).ranked(prepared.top_k))
+        overall = self._overall(spans) if spans else None
+        fields = self._ranked_fields((overall or self.scores).ranked(prepared.top_k))
         if self.scores.card.thresholds is not None:
-            fields["labels"] = self.labels()
+            fields["labels"] = names_of(self.scores.card, (overall or self.verdict()).said()[0])
         if prepared.sample_rate:
             fields["sample_rate"] = prepared.sample_rate
         return fields

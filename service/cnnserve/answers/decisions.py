@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnserve.arrays import Doubles, Marks
 from cnnserve.card import Card
-
-Doubles = NDArray[np.float64]
-Marks = NDArray[np.bool_]
 
 _TINY = 1e-30
 

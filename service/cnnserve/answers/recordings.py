@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnnserve.answers.stretches import Doubles, Marks, Stretch, marked, of_other_classes, of_unfamiliar_rows
+from cnnserve.answers.stretches import Stretch, marked, of_other_classes, of_unfamiliar_rows
+from cnnserve.arrays import Doubles, Marks
 from cnnserve.card import Card, SignalInput
 
 _UNMEASURED_STRAY_SHARE = 0.01

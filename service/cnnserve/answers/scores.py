@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.answers.decisions import Doubles as Doubles
-from cnnserve.answers.decisions import Marks as Marks
 from cnnserve.answers.decisions import confidence_of, merits, probabilities_of, said
 from cnnserve.answers.recordings import Course, course_of
 from cnnserve.answers.unfamiliarity import unfamiliar_inputs, unfamiliar_rows
-from cnnserve.card import Card, Floats
+from cnnserve.arrays import Doubles, Floats, Marks
+from cnnserve.card import Card
 
 DIGITS = 6  # of a probability, as it is sent
 
@@ -36,7 +35,7 @@ class Verdicts:
     uncertain: Marks
     unfamiliar: Marks | None = None  # None where the card has no detector
 
-    def __getitem__(self, rows: slice) -> "Verdicts":
+    def __getitem__(self, rows: slice) -> Verdicts:
         return Verdicts(self.card, self.probabilities[rows], self.uncertain[rows], _part(self.unfamiliar, rows))
 
     def chosen(self) -> tuple[NDArray[np.int64], Doubles]:
@@ -74,11 +73,11 @@ class Scores:
     def __len__(self) -> int:
         return len(self.logits)
 
-    def __getitem__(self, rows: slice) -> "Scores":
+    def __getitem__(self, rows: slice) -> Scores:
         return Scores(self.card, self.logits[rows], _part(self.blank, rows), _part(self.distances, rows))
 
     @staticmethod
-    def joined(parts: Sequence["Scores"]) -> "Scores":
+    def joined(parts: Sequence[Scores]) -> Scores:
         if len(parts) == 1:
             return parts[0]
         blank = np.concatenate([np.zeros(len(part), bool) if part.blank is None else part.blank for part in parts])

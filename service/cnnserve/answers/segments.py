@@ -8,7 +8,8 @@ import numpy as np
 from cnnserve.answers.recordings import Course
 from cnnserve.answers.result import WINDOWS_IN_STEP, Fields
 from cnnserve.answers.scores import DIGITS, Verdicts
-from cnnserve.answers.stretches import Doubles, Marks, run_starts
+from cnnserve.answers.stretches import run_starts
+from cnnserve.arrays import Doubles, Marks
 from cnnserve.inputs.prepared import Gaps, Positions, Spans
 
 PAUSE, UNREADABLE = "pause", "unreadable"
@@ -25,7 +26,7 @@ class _Pieces:
     stand_out: Marks
     unfamiliar: Marks
 
-    def joined(self, firsts: Positions) -> "_Pieces":
+    def joined(self, firsts: Positions) -> _Pieces:
         counts = np.diff(firsts, append=len(self.starts))
         probabilities = np.add.reduceat(self.probabilities, firsts) / counts
         mostly_unfamiliar = 2 * np.add.reduceat(self.unfamiliar, firsts, dtype=np.int64) > counts

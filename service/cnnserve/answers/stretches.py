@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Doubles = NDArray[np.float64]
-Marks = NDArray[np.bool_]
+from cnnserve.arrays import Doubles, Marks
 
 _MARGIN = 10  # the odds needed, for each independent window of the signal
 _MOST_OF_ONE_WINDOW = 0.75  # of the evidence needed: however sure it is, a lone window is not enough

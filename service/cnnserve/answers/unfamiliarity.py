@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import Detector, Floats
+from cnnserve.arrays import Floats
+from cnnserve.card import Detector
 
 _MOST_WEIGHT = 1.5  # of one window in its signal's mean, in limits: a short burst must not condemn a long recording
 

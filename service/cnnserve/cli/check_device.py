@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cnnserve.card import Floats, reference_inputs
+from cnnserve.arrays import Floats
+from cnnserve.card import reference_inputs
 from cnnserve.classifier import Classifier, load
 from cnnserve.engine.loading import bundled_names
 from cnnserve.settings import Device

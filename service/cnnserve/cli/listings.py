@@ -49,11 +49,16 @@ def _table_line(record: Fields) -> str:
         notes.insert(0, f"[{', '.join(record['labels'])}]")
     notes += [flag for flag in _FLAGS if record.get(flag)]
     if counts := record.get("beat_counts"):
-        notes.append("beats: " + ", ".join(f"{count} {label}" for label, count in counts.items() if count))
+        notes.append("beats: " + ", ".join(_tally(label, count) for label, count in counts.items() if count))
     elif labels := [window["label"] for window in record.get("windows", ())]:
-        notes.append("windows: " + ", ".join(f"{labels.count(each)} {each}" for each in sorted(set(labels))))
+        notes.append("windows: " + ", ".join(_tally(each, labels.count(each)) for each in sorted(set(labels))))
     lines = [f"{record['path']:<32}  {'  '.join(notes)}", *_segment_lines(record.get("segments", []))]
     return "".join(printable(line) + "\n" for line in lines)
+
+
+def _tally(label: str, count: int) -> str:
+    """A label that is a number would run into its count."""
+    return f"{count} of class {label}" if label.lstrip("+-")[:1].isdigit() else f"{count} {label}"
 
 
 def _segment_lines(segments: list[Fields]) -> list[str]:

@@ -13,7 +13,7 @@ from cnnserve.settings import Device
 def _numbers(text: str, separator: str = ",") -> list[float]:
     try:
         return [float(Fraction(each)) for each in text.split(separator)]
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise ValueError(f"{text!r} is not numbers with {separator!r} between them") from None
 
 

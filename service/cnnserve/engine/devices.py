@@ -22,7 +22,7 @@ class Placement:
     threads: int = 1
 
     @staticmethod
-    def chosen(device: str, precision: str, threads: int) -> "Placement":
+    def chosen(device: str, precision: str, threads: int) -> Placement:
         """From what a user asked for."""
         for name, value, allowed in (
             ("device", device, get_args(Device)),
@@ -58,7 +58,7 @@ def _cuda_obstacle() -> str | None:
         complaints = printed.getvalue().strip().splitlines()
         return f"its provider did not start: {complaints[0] if complaints else error}"
     try:
-        session.run(np.zeros(np.abs(session.input.shape), np.float32))
+        session.run(np.zeros([abs(size) for size in session.input.shape], np.float32))
     except Exception as error:  # a session starts even on a GPU that is too old for its kernels
         return f"it cannot run on this GPU: {first_line(error)}"
     return None

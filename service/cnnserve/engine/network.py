@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import Card, Floats, reference_inputs
+from cnnserve.arrays import Floats
+from cnnserve.card import Card, reference_inputs
 from cnnserve.engine.devices import Placement
 from cnnserve.engine.fixed_sizes import SIZES, FixedSizes
 from cnnserve.engine.inside import Inside
@@ -88,7 +89,7 @@ class Network:
         elif -1 in self.input_shape[1:]:
             return 1.0  # no input is known to fit, so it cannot be timed
         else:
-            row = np.zeros(np.abs(self.input_shape), self.input_type)
+            row = np.zeros([abs(size) for size in self.input_shape], self.input_type)
             self.can_batch = self.can_batch and self._answers_by_row(row)
         quickest = math.inf
         for _ in range(5):

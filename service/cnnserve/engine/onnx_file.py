@@ -82,7 +82,7 @@ def weights_files(path: Path) -> list[Path]:
     try:
         tensors = _external_tensors(_Model.FromString(path.read_bytes()))
         return sorted({path.parent / _place_of(tensor).get("location", "") for tensor in tensors})
-    except (DecodeError, TypeError):
+    except DecodeError, TypeError:
         return []
 
 

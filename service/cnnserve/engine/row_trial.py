@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 _TOLERANCE = 1e-3  # of an output's largest value
 
 
-def keeps_rows_apart(network: "Network") -> bool:
+def keeps_rows_apart(network: Network) -> bool:
     """Some graphs do not: dynamic quantization, for one, scales every row by the largest value in the batch."""
     if not network.can_batch:
         return False

@@ -5,26 +5,23 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any, AnyStr, TypeVar, TypeVarTuple
+from typing import Any
 
 from cnnserve.effort import account, reserve
 from cnnserve.errors import CnnserveError
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 _STEP = 2**20
 _INTERPRETER_BYTES = 64 * 2**20
 
 
-def count_in_steps(text: AnyStr, mark: AnyStr, start: int = 0) -> int:
+def count_in_steps[Text: (str, bytes)](text: Text, mark: Text, start: int = 0) -> int:
     """`mark` is one character."""
     if len(text) <= _STEP:
         return text.count(mark, start)
     return sum(text.count(mark, first, first + _STEP) for first in range(start, len(text), _STEP))
 
 
-def in_own_process(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+def in_own_process[T, *Arguments](work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """For a call that cannot be cut into steps. It costs a fifth of a second, so outside a server it is just made."""
     if account.get() is None:
         return work(*arguments)

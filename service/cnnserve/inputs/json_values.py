@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, TypeVarTuple
+from typing import Any, Literal
 
 import numpy as np
 import pybase64
@@ -14,9 +14,6 @@ from cnnserve.errors import BadInputError, BadRequestError, CnnserveError, first
 from cnnserve.inputs.apart import count_in_steps, in_own_process
 from cnnserve.limits import require_within
 
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
-
 MOST_KEYS = 64
 _SMALL_BYTES, _LONGEST_NUMBER = 2**17, 26
 _BYTES_PER_VALUE = 32  # 24 in simdjson's index and tape, and 8 in the array
@@ -27,7 +24,9 @@ _NOT_FINITE = re.compile(rb"(?:NaN|Infinity)(?=[\],\s])")  # Python writes these
 _FROM_BRACKET = re.compile(rb"[\[\]][^\[\]]*")
 
 
-def read_json(data: bytes, most_values: int, read: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+def read_json[T, *Arguments](
+    data: bytes, most_values: int, read: Callable[[*Arguments], T], *arguments: *Arguments
+) -> T:
     """Calls `read`, which parses `data`, with memory reserved for that and where it holds up no other thread."""
     if len(data) <= _SMALL_BYTES:
         reserve(_BYTES_PER_VALUE * len(data))
@@ -100,7 +99,7 @@ def number_array(array: simdjson.Array, of_type: Literal["d", "i", "u"] = "d") -
     shape = _shape_of_first_items(array)
     try:
         values = np.frombuffer(array.as_buffer(of_type=of_type), "d" if of_type == "d" else f"{of_type}8")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BadInputError(f"the value at {_first_stray(array)}: every value must be a finite number") from None
     if len(shape) == 1 and shape[0] in (len(values), _MOST_COUNTED):
         return values

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cnnserve.card import Floats, InputSpec
+from cnnserve.arrays import Floats
+from cnnserve.card import InputSpec
 from cnnserve.errors import BadRequestError
 from cnnserve.inputs.options import Options
 from cnnserve.inputs.prepared import Prepared

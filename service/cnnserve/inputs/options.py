@@ -26,7 +26,7 @@ class Options(Strict):
         Field(description="The column or channel to use: its name, pattern or number, with commas between several."),
     ] = None
 
-    def updated(self, fields: Mapping[str, object]) -> "Options":
+    def updated(self, fields: Mapping[str, object]) -> Options:
         """These options, overridden by those among `fields`."""
         refuse_misspelt(fields)
         known = {name: value for name, value in fields.items() if name in OPTION_NAMES and value is not None}

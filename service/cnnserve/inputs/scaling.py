@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import Floats, ImageInput, SignalInput
+from cnnserve.arrays import Floats
+from cnnserve.card import ImageInput, SignalInput
 
 
 class Scaling:

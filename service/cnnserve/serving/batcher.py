@@ -6,14 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.serving.metrics import ModelMeters
-
-Output = TypeVar("Output")
 
 
 @dataclass(slots=True)
@@ -24,7 +22,7 @@ class _Job:
     alone: bool
 
 
-class Batcher(Generic[Output]):
+class Batcher[Output]:
     def __init__(
         self, run: Callable[[NDArray[Any]], Output], most_rows: int, thread: Executor | None, meters: ModelMeters
     ) -> None:

@@ -9,14 +9,10 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable
 from itertools import count
-from typing import TypeVar, TypeVarTuple
 
 from cnnserve import effort
 from cnnserve.errors import OverloadedError, TooLargeError
 from cnnserve.memory import resident_memory
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 _PATIENCE_SECONDS = 30
 _LEAST_BYTES = 16 * 2**20
@@ -44,7 +40,7 @@ class Budget:
         """The most that one request can have."""
         return self.size - self.size // 8
 
-    def claim(self) -> "Claim":
+    def claim(self) -> Claim:
         return Claim(self, next(self._numbers))
 
     def unclaimed(self) -> int:
@@ -69,7 +65,7 @@ class Budget:
                 "request: send less, or give the server more memory (max_memory_bytes)"
             )
 
-    def take(self, claim: "Claim", more: int, for_work: bool) -> bool:
+    def take(self, claim: Claim, more: int, for_work: bool) -> bool:
         with self._lock:
             if fits := self._fits(claim, more, for_work):
                 self._claims.add(claim)
@@ -77,7 +73,7 @@ class Budget:
                 claim.total += more
             return fits
 
-    def set_total(self, claim: "Claim", total: int) -> None:
+    def set_total(self, claim: Claim, total: int) -> None:
         with self._lock:
             freed, claim.total = claim.total - total, total
             self.taken -= freed
@@ -97,7 +93,7 @@ class Budget:
                     self.waiting.remove(claim)
                     claim.granted.set()
 
-    async def wait_for(self, claim: "Claim") -> None:
+    async def wait_for(self, claim: Claim) -> None:
         """Until it has what it wants."""
         with self._lock:
             if not self._could_all_be_served([*self.waiting, claim]):
@@ -120,7 +116,7 @@ class Budget:
     def _note_growth(self) -> None:
         self._shortfall = max(self._shortfall, self.size - self._room())
 
-    def _fits(self, claim: "Claim", more: int, for_work: bool) -> bool:
+    def _fits(self, claim: Claim, more: int, for_work: bool) -> bool:
         if not self.waiting and self.taken + more + self._shortfall <= self.largest:
             return True
         if self.taken + more + self._shortfall > self.size:
@@ -143,7 +139,7 @@ class Budget:
     def _is_small(self, total: int) -> bool:
         return total <= self.size // 16
 
-    def _could_all_be_served(self, waiting: list["Claim"]) -> bool:
+    def _could_all_be_served(self, waiting: list[Claim]) -> bool:
         """Those who wait go on holding their bodies."""
         return sum(each.held for each in waiting) + max(each.wanted for each in waiting) <= self.largest
 
@@ -171,7 +167,7 @@ class Claim:
         self.held = size
         self._budget.set_total(self, size)
 
-    async def run(self, step: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
+    async def run[T, *Arguments](self, step: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
         """Takes a step that reserves memory, waiting for that if need be. What the step keeps stays held."""
         while True:
             last_wanted, self.wanted = self.wanted, 0
@@ -185,7 +181,7 @@ class Claim:
             self.wanted = max(self.wanted, generous)
             await self._budget.wait_for(self)
 
-    async def attempt(self, step: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
+    async def attempt[T, *Arguments](self, step: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
         """Like `run`, but raises OverloadedError instead of waiting."""
         self._kept = self._reserved = 0
         token = effort.account.set(self)

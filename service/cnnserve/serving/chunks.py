@@ -72,7 +72,7 @@ class ChunkedDecoder:
 
 def _pieces(
     classifier: Classifier, footprint: Footprint, upload: Upload, limits: Limits, most_rows: int, seen: list[Prepared]
-) -> Generator[NDArray[Any], None, None]:
+) -> Generator[NDArray[Any]]:
     rows_to_pay_for = _CHUNKS_ALIVE * most_rows
     for prepared in classifier.prepare(unpack(upload, classifier.kind, limits), limits):
         rows = min(2 * len(prepared.rows), rows_to_pay_for)

@@ -26,7 +26,7 @@ class FileSet:
     def is_unchanged(self) -> bool:
         return all(identity_of(path) == identity for path, identity in self.members.items())
 
-    def seconds_to_wait(self, in_service: "FileSet | None", settle_seconds: float) -> float:
+    def seconds_to_wait(self, in_service: FileSet | None, settle_seconds: float) -> float:
         """How long it must stay as it is. Nothing in a graph says which weights are its own, so only time can tell."""
         present = {path: identity for path, identity in self.members.items() if identity}
         if in_service and self.members != in_service.members:

@@ -153,7 +153,6 @@ class Registry:
             raise BadModelError(files.problem)
         triton = read_triton_config(files.triton_folder) if files.triton_folder else TritonConfig()
         network = load_network(files.path, self._placement)
-        triton.check(network)
         replaced = self._serving[version].model if version in self._serving else None
         if replaced and replaced.network.card and not network.card:
             raise BadModelError("it has no card, but the file that it replaces has: is it all written?")

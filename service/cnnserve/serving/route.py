@@ -12,7 +12,7 @@ class Route:
     """The versions of one name that are in service. None gets traffic because a file could not be read."""
 
     def __init__(
-        self, name: str, versions: dict[str, ServedModel], wanted: Traffic | Unreadable, before: "Route | None"
+        self, name: str, versions: dict[str, ServedModel], wanted: Traffic | Unreadable, before: Route | None
     ) -> None:
         self.name, self.wanted = name, wanted
         self.versions = {number: versions[number] for number in sorted(versions, key=int)}

@@ -8,7 +8,7 @@ from dataclasses import astuple
 from functools import cached_property
 from itertools import compress
 from time import perf_counter
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +33,6 @@ from cnnserve.serving.metrics import ModelMeters
 from cnnserve.serving.threads import on_thread, wait_out
 from cnnserve.serving.triton_config import TritonConfig
 
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
-
 # Work within these takes about a millisecond at most. Since every limit is checked before the work that it
 # bounds, trying an upload under them is a cheap way to learn that it needs a thread.
 QUICK = Limits(max_body_bytes=96 * 1024, max_pixels=128 * 128, max_items=8, max_samples=2**16, max_windows=32)
@@ -59,7 +56,7 @@ class ServedModel:
         self._tensors_share_batches = self.signature.is_batched and keeps_rows_apart(network)
         self.meters = ModelMeters(ledger, name, version, network)
         self.explaining = asyncio.Lock()  # one request at a time, since each takes the network for a second
-        self._quick_limits = Limits(*map(min, astuple(QUICK), astuple(limits)))
+        self._quick_limits = Limits(*map(min, astuple(QUICK), astuple(limits), strict=True))
         # Each model has its own threads, so that a busy one cannot starve another. The spare decoder lets small
         # files pass a huge one.
         self._decoders = ThreadPoolExecutor(network.placement.threads + 1, "decode")
@@ -128,7 +125,9 @@ class ServedModel:
         fixed_per_row, free_outputs = self._output_sizes
         return len(tensor) * fixed_per_row + tensor.size * free_outputs
 
-    def on_thread(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> Coroutine[None, None, T]:
+    def on_thread[T, *Arguments](
+        self, work: Callable[[*Arguments], T], *arguments: *Arguments
+    ) -> Coroutine[None, None, T]:
         return on_thread(self._decoders, work, *arguments)
 
     @cached_property
@@ -148,7 +147,7 @@ class ServedModel:
     def _cardless_queue(self) -> Batcher[Tensors]:
         return self._queue_for(self.network.run)
 
-    def _queue_for(self, run: Callable[[NDArray[Any]], T]) -> Batcher[T]:
+    def _queue_for[T](self, run: Callable[[NDArray[Any]], T]) -> Batcher[T]:
         return Batcher(run, self.network.batch_rows, self._network_thread, self.meters)
 
     async def _classify_in_chunks(self, upload: Upload) -> list[Answer]:
@@ -185,7 +184,7 @@ class ServedModel:
         pieces = [[output[rows] for output in outputs] for outputs, rows in shares]
         return [_joined(list(of_one_output)) for of_one_output in zip(*pieces, strict=True)]
 
-    async def _run_tensor(self, tensor: NDArray[Any], queue: Batcher[T]) -> list[tuple[T, slice]]:
+    async def _run_tensor[T](self, tensor: NDArray[Any], queue: Batcher[T]) -> list[tuple[T, slice]]:
         """Only the graph knows which values and free sizes it can take."""
         try:
             if self._tensors_share_batches:
@@ -214,7 +213,7 @@ class ServedModel:
     async def _score(self, rows: Rows, queue: Batcher[Scores]) -> list[Scores]:
         return [scores[own_rows] for scores, own_rows in await self._in_batches(rows, queue)]
 
-    async def _in_batches(self, rows: Rows, queue: Batcher[T]) -> list[tuple[T, slice]]:
+    async def _in_batches[T](self, rows: Rows, queue: Batcher[T]) -> list[tuple[T, slice]]:
         """Each batch's output, and the caller's rows in it. One goes at a time, so that other callers get turns."""
         shares = []
         for start in range(0, len(rows), self.network.batch_rows):

@@ -16,7 +16,7 @@ class Team:
         self._posted: set[Version] = set()
 
     @staticmethod
-    def of_one() -> "Team":
+    def of_one() -> Team:
         ledger = Ledger()
         return Team(ledger, [ledger])
 

@@ -5,13 +5,9 @@ import contextvars
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
-from typing import TypeVar, TypeVarTuple
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 
-async def on_thread(threads: Executor, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+async def on_thread[T, *Arguments](threads: Executor, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """A thread cannot be stopped. So a cancelled caller waits for it, and holds on to its memory until then."""
     submitted = threads.submit(contextvars.copy_context().run, partial(work, *arguments))
     outcome = asyncio.wrap_future(submitted)
@@ -23,7 +19,7 @@ async def on_thread(threads: Executor, work: Callable[[*Arguments], T], *argumen
         raise
 
 
-async def wait_out(work: asyncio.Future[T]) -> None:
+async def wait_out[T](work: asyncio.Future[T]) -> None:
     """Until it has ended, in whatever way."""
     await asyncio.wait([work])
     if not work.cancelled():

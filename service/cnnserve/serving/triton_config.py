@@ -92,10 +92,6 @@ class TritonConfig:
     def signature(self, network: Network) -> Signature:
         return fit_signature(network, self.max_batch_size, self.input, self.outputs)
 
-    def check(self, network: Network) -> None:
-        """Raises BadModelError if it does not fit the graph."""
-        self.signature(network)
-
 
 def read_triton_config(folder: Path) -> TritonConfig:
     """`folder` is the model's own, which holds its versions."""

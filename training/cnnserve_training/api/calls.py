@@ -1,11 +1,14 @@
 """What surrounds every call of the API."""
 
+import json
 import os
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from cnnserve.errors import UsageError
 from cnnserve_training.notes import LeftOutWarning, Notes, taking_notes
@@ -44,3 +47,8 @@ def writable_path(name: str, given: object) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=path.parent).close()
     return path
+
+
+def as_json_has_it(result: Any) -> dict[str, Any]:
+    """A dataclass, with lists for its tuples, so that it equals a command's output."""
+    return dict(json.loads(json.dumps(asdict(result))))

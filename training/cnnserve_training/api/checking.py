@@ -1,21 +1,21 @@
 """Auditing a data set."""
 
-import json
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
 from cnnserve.answers.scores import DIGITS
+from cnnserve.arrays import Integers
 from cnnserve.classifier import Classifier
 from cnnserve.errors import UsageError
 from cnnserve.terminal import printable
-from cnnserve_training.api.calls import api_call
+from cnnserve_training.api.calls import api_call, as_json_has_it
 from cnnserve_training.api.keywords import DataKeywords
 from cnnserve_training.api.labelled import ModelGiven, classifier_of, data_for, examples_for
 from cnnserve_training.auditing.copies import Copies, find_copies
-from cnnserve_training.data.dataset import DataOptions, Dataset, Integers, labels_in
+from cnnserve_training.data.dataset import DataOptions, Dataset, labels_in
 from cnnserve_training.data.given import Data, open_data
 from cnnserve_training.data.several_labels import with_labels_settled
 from cnnserve_training.measurement import measure
@@ -51,8 +51,7 @@ class Audit:
     suspects: list[Suspect] | None  # the likeliest wrong labels first. None without a model
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = json.loads(json.dumps(asdict(self)))
-        return fields
+        return as_json_has_it(self)
 
     def __str__(self) -> str:
         sections = {

@@ -1,20 +1,19 @@
 """Two models on the same labelled inputs."""
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 from pydantic import Field
 
-from cnnserve.answers.scores import Marks
+from cnnserve.arrays import Integers, Marks
 from cnnserve.card import Strict
 from cnnserve.errors import UsageError
 from cnnserve.terminal import printable, table
-from cnnserve_training.api.calls import api_call
+from cnnserve_training.api.calls import api_call, as_json_has_it
 from cnnserve_training.api.keywords import DataKeywords
 from cnnserve_training.api.labelled import ModelGiven, classifier_of, data_for, first_part
-from cnnserve_training.data.dataset import DataOptions, Integers
+from cnnserve_training.data.dataset import DataOptions
 from cnnserve_training.data.given import Data
 from cnnserve_training.intervals import DOUBT, Interval, paired_interval
 from cnnserve_training.notes import note
@@ -54,8 +53,7 @@ class Comparison:
     milliseconds: dict[str, float]  # of one core for a request, from the input to its answer: old and new
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = json.loads(json.dumps(asdict(self)))
-        return fields
+        return as_json_has_it(self)
 
     def __str__(self) -> str:
         worst = sorted(self.classes, key=lambda each: each.change)[: 2 * _MOST_SHOWN]

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    model: "str | os.PathLike[str] | Classifier | nn.Module",
+    model: str | os.PathLike[str] | Classifier | nn.Module,
     data: Data,
     *,
     foreign: Any = None,

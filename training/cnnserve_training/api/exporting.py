@@ -33,7 +33,7 @@ _LEAST_TYPICAL_INPUTS, _MOST_TYPICAL_INPUTS = 8, 1000
 
 
 def export(
-    model: "nn.Module | str | os.PathLike[str]",
+    model: nn.Module | str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
     labels: Labels | None = None,

@@ -1,13 +1,13 @@
 """What the API returns."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cnnserve.answers.scores import Doubles, Marks
+from cnnserve.arrays import Doubles, Marks
 from cnnserve.card import Card
 from cnnserve.errors import UsageError
+from cnnserve_training.api.calls import as_json_has_it
 from cnnserve_training.data.dataset import Part
 from cnnserve_training.fitting.history import Epoch
 from cnnserve_training.foreign import ForeignFigures
@@ -73,7 +73,7 @@ class Evaluation:
             "uncertain_share": self.uncertain_share,
             "unfamiliar_share": self.unfamiliar_share,
             "foreign": asdict(self.foreign) if self.foreign else None,
-            "classes": json.loads(json.dumps([asdict(each) for each in self.classes])),
+            "classes": list(map(as_json_has_it, self.classes)),
             "precision": self.precision,
         }
 

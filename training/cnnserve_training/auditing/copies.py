@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats, Integers
 from cnnserve_training.auditing.neighbours import nearest
 from cnnserve_training.auditing.sketches import Sketches, sketch_all
-from cnnserve_training.data.dataset import DataOptions, Dataset, Integers, Role
-from cnnserve_training.unfamiliarity.distance import main_axes
+from cnnserve_training.data.dataset import DataOptions, Dataset, Role
+from cnnserve_training.main_axes import main_axes
 
 _ROWS_FOR_AXES, _AXES, _ROWS_AT_ONCE = 4000, 192, 4096
 _KEPT_SPREAD = 0.01  # of the whole: what is common to many inputs is shrunk to about this

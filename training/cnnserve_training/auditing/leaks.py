@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from cnnserve.arrays import Integers
 from cnnserve_training.auditing.copies import Copies, connected, find_copies
-from cnnserve_training.data.dataset import DataOptions, Dataset, Integers, Part, Role
+from cnnserve_training.data.dataset import DataOptions, Dataset, Part, Role
 from cnnserve_training.notes import note, note_left_out
 
 _MOST_NAMED = 20

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from cnnserve.card import Floats
-from cnnserve_training.data.dataset import Integers
+from cnnserve.arrays import Floats, Integers
 
 _MOST_COMPARED_WHOLE = 4000
 _CELLS_OF_EACH = 3  # a vector lies in its nearest few cells, so that a border seldom parts two that are close

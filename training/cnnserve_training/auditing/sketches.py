@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError
 from cnnserve.in_order import in_order

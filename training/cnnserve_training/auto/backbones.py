@@ -67,7 +67,7 @@ class _Candidate:
             hook.remove()
         return float(sum(counts))
 
-    def framed(self, framing: Framing) -> "_Candidate":
+    def framed(self, framing: Framing) -> _Candidate:
         return _Candidate(self.name, self.backbone, self.spec.model_copy(update={"framing": framing}))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from cnnserve.answers.scores import Doubles
+from cnnserve.arrays import Doubles
 from cnnserve.inputs.image.colour import on_background
 from cnnserve.inputs.image.decoding import load_image
 from cnnserve.inputs.sources import Picture, Source

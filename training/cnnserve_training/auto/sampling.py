@@ -1,7 +1,7 @@
 """Reading a sample of the data, and the statistics that it gives."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,6 @@ from cnnserve.errors import CnnserveError, UsageError
 from cnnserve.inputs.sources import Source
 from cnnserve_training.data.dataset import Part
 
-T = TypeVar("T")
-
 _SAMPLE_SIZE = 200
 
 
@@ -19,9 +17,9 @@ class NothingReadableError(UsageError):
     pass
 
 
-def read_sample(part: Part, read: Callable[[Source], T]) -> list[T]:
+def read_sample[T](part: Part, read: Callable[[Source], T]) -> list[T]:
     found, problem = [], None
-    for index in np.random.default_rng(0).permutation(len(part.items))[:_SAMPLE_SIZE]:
+    for index in np.random.default_rng(0).permutation(len(part.items))[:_SAMPLE_SIZE].tolist():
         try:
             found.append(read(part.items[index]))
         except CnnserveError as error:  # listed later, when all the files are read

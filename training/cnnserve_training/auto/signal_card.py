@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import Floats, InputSpec, SignalInput
+from cnnserve.arrays import Floats, Integers
+from cnnserve.card import InputSpec, SignalInput
 from cnnserve.classifier import Classifier
 from cnnserve_training.auto.sampling import NothingReadableError
 from cnnserve_training.auto.signal_survey import survey_signals
-from cnnserve_training.data.dataset import DataOptions, Dataset, Integers
+from cnnserve_training.data.dataset import DataOptions, Dataset, marks_of
 from cnnserve_training.data.split import Split
 from cnnserve_training.notes import note
 
@@ -79,7 +80,7 @@ def _trial_rows(split: Split) -> tuple[Floats, NDArray[Any]]:
 
 def _least_share(model: Classifier, rows: Floats, wanted: NDArray[Any]) -> float | None:
     """Of the model's rate, down to which it stays right. None if it has learned too little to tell."""
-    marks = wanted if wanted.ndim > 1 else wanted[:, np.newaxis] == np.arange(len(model.labels))
+    marks = marks_of(wanted, len(model.labels))
     targets = np.unique(marks, axis=0, return_inverse=True)[1].ravel()
     counts = np.bincount(targets)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cnnserve.answers.scores import Doubles
-from cnnserve.card import Floats, SignalInput
+from cnnserve.arrays import Doubles, Floats
+from cnnserve.card import SignalInput
 from cnnserve.inputs.formats import AUDIO_FORMATS, format_of
 from cnnserve.inputs.signal.channels import Wanted, finite_floats
 from cnnserve.inputs.signal.kind import SignalKind

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cnnserve.arrays import Integers
 from cnnserve.card import InputSpec
-from cnnserve_training.data.dataset import DataOptions, Dataset, Integers, Part, targets_of
+from cnnserve_training.data.dataset import DataOptions, Dataset, Part, targets_of
 from cnnserve_training.data.examples import Examples, make_examples
 from cnnserve_training.data.split import FOLDS, NothingToHoldOutError, deal_folds
+from cnnserve_training.data.turns import in_turns
 from cnnserve_training.evidence import Outcome
-from cnnserve_training.exporting.trials import in_turns
 from cnnserve_training.fitting.blend import logit_scale
 from cnnserve_training.fitting.hardware import Hardware
 from cnnserve_training.fitting.learner import Learner
@@ -77,7 +78,7 @@ class Trials:
             workers.map(partial(Learner.learn, epoch=0, after_step=workers.stop_if_asked), learners)
             answers = workers.map(Learner.answers, learners)
         in_order = np.argsort(np.concatenate([np.flatnonzero(folds == fold) for fold in tried]))
-        scores = torch.cat(answers).view(len(recipes), -1, self.classes)[:, in_order]
+        scores = torch.cat(answers).view(len(recipes), -1, self.classes)[:, torch.from_numpy(in_order)]
         return [self._outcomes([each], examples.where(np.isin(folds, tried)))[0] for each in scores]
 
     def _outcomes(self, scores: list[Tensor], examples: Examples) -> list[Outcome]:

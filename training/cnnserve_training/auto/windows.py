@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cnnserve.answers.scores import Doubles
+from cnnserve.arrays import Doubles
 from cnnserve.errors import UsageError
 from cnnserve_training.auto.draft import Fields
 from cnnserve_training.auto.signal_survey import SPEECH_RATE, SignalSurvey

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
 
 from cnnserve.answers.scores import Scores
 from cnnserve.card import FORMAT_VERSION, Card, Detector
@@ -16,10 +15,10 @@ from cnnserve_training.data.split import Split
 from cnnserve_training.exporting.calibration import with_baseline
 from cnnserve_training.exporting.model_file import Model, reference_of, weights_id
 from cnnserve_training.exporting.publish import Published, finish, measured_and_written
-from cnnserve_training.importing.graph_edits import drop_unused_nodes
+from cnnserve_training.graphs.edits import drop_unused_nodes
+from cnnserve_training.graphs.nodes import Nodes
 from cnnserve_training.notes import note
 from cnnserve_training.unfamiliarity.detector import with_detector
-from cnnserve_training.unfamiliarity.nodes import Nodes
 
 _LEAST_TO_STAND_FOR_A_CLASS = 30  # examples, from which a detector and int8's ranges can be made anew
 _LEAST_WITHOUT_MEMORY = 5
@@ -74,8 +73,7 @@ def _without_detector(graph: onnx.ModelProto) -> onnx.ModelProto:
 def _add_head(graph: onnx.ModelProto, tensors: list[str], matrix: np.ndarray, shifts: np.ndarray) -> None:
     nodes, output = Nodes(graph, "continued/"), graph.graph.output[0].name
     nodes.affine(nodes.joined([*tensors, nodes.renamed(output)]), matrix, shifts)
-    graph.graph.node[-1].output[0] = output
-    graph.graph.output[0].CopyFrom(helper.make_tensor_value_info(output, TensorProto.FLOAT, ["batch", len(shifts)]))
+    nodes.end_in(output, place=0, width=len(shifts))
 
 
 def _card_after(old: Card, graph: onnx.ModelProto, dataset: Dataset, seed: int, background: str | None) -> Card:
@@ -115,7 +113,6 @@ def _with_second_detector(old: Model, split: Split) -> Model:
         )
         for_means = min(for_means, max(np.divide(detector.mean_limits, detector.row_limits)))
     nodes.add("Min", *shares)
-    graph.graph.node[-1].output[0] = output
-    graph.graph.output[1].CopyFrom(helper.make_tensor_value_info(output, TensorProto.FLOAT, ["batch", 1]))
+    nodes.end_in(output, place=1, width=1)
     either = Detector(views=["nearest"], row_limits=[1], mean_limits=[for_means], usual_rows=card.detector.usual_rows)
     return Model(graph, card).updated(detector=either, weights_id=weights_id(graph))

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cnnserve.answers.scores import Doubles, Marks
-from cnnserve.card import Card, Floats
+from cnnserve.arrays import Doubles, Floats, Marks
+from cnnserve.card import Card
 from cnnserve_training.continuing.memory import Memory, summarised
 from cnnserve_training.fitting.losses import cross_entropy
 from cnnserve_training.fitting.optimizers import minimise

@@ -12,15 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from cnnserve.answers.scores import Marks
-from cnnserve.card import Card, Floats
+from cnnserve.arrays import Floats, Integers, Marks
+from cnnserve.card import Card
 from cnnserve.cpus import usable_cpus
 from cnnserve.inputs.kinds import kind_of
-from cnnserve_training.data.dataset import Integers
 from cnnserve_training.data.examples import Examples
-from cnnserve_training.exporting.trials import in_turns
-from cnnserve_training.unfamiliarity.distance import main_axes
-from cnnserve_training.unfamiliarity.views import float_shapes, showing
+from cnnserve_training.data.turns import in_turns
+from cnnserve_training.graphs.looking import float_shapes, showing
+from cnnserve_training.main_axes import main_axes
 
 _KEY = "cnnserve.memory"
 _LEAST_EXAMPLES, _MOST_DIRECTIONS, _MOST_NUMBERS = 5, 32, 250_000

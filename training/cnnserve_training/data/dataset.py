@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, Field
 
+from cnnserve.arrays import Integers, Marks
 from cnnserve.card import Strict
 from cnnserve.errors import UsageError
 from cnnserve.inputs.options import Options
@@ -19,7 +20,6 @@ from cnnserve_training.options import refuse_given
 
 BETWEEN_LABELS = "\x1f"  # in the label of an input that has several. Alone, it stands for none
 
-Integers = NDArray[np.int64]
 Kind = Literal["image", "signal"]
 Role = Literal["train", "validation", "test"]
 
@@ -90,7 +90,7 @@ class Part:
             return self.places[number]
         return f"{self.argument}[{number}]" if self.argument else f"example {number}"
 
-    def only(self, kept: Integers) -> "Part":
+    def only(self, kept: Integers) -> Part:
         """Its items keep their names."""
 
         def of(values: Sequence[Any] | NDArray[Any] | None) -> Any:
@@ -187,6 +187,11 @@ def class_indices(labels: Sequence[str], classes: Sequence[str]) -> Integers:
             f"the data has labels that the model lacks: {', '.join(unknown[:8])}. It has {', '.join(classes[:12])}"
         )
     return np.array([index_of[label] for label in labels], np.int64)
+
+
+def marks_of(wanted: NDArray[Any], classes: int) -> Marks:
+    """Rows by labels, from each row's class. Rows that are marks already stay as they are."""
+    return wanted if wanted.ndim > 1 else np.asarray(wanted[:, np.newaxis] == np.arange(classes))
 
 
 def targets_of(part: Part, classes: Sequence[str]) -> tuple[Integers, NDArray[np.bool_] | None]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnserve.arrays import Integers
 from cnnserve.card import BeatInput, ImageInput, InputSpec
 from cnnserve.cpus import usable_cpus
 from cnnserve.errors import CnnserveError, UsageError, about
@@ -26,7 +27,7 @@ from cnnserve.inputs.sources import Source
 from cnnserve.inputs.unpacking import unpack_given
 from cnnserve.limits import DEFAULT_LIMITS
 from cnnserve_training.data.cache import cache_folder
-from cnnserve_training.data.dataset import Beats, Integers, Part, class_indices, targets_of
+from cnnserve_training.data.dataset import Beats, Part, class_indices, marks_of, targets_of
 from cnnserve_training.data.heartbeats import Match, match_beats, note_unmatched
 from cnnserve_training.notes import ProgressBar, note_left_out
 
@@ -64,7 +65,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def where(self, kept: NDArray[np.bool_]) -> "Examples":
+    def where(self, kept: NDArray[np.bool_]) -> Examples:
         rows = Selection(self.rows.array, self.rows.indices[kept])
         return Examples(
             rows, self.targets[kept], self.origins[kept], self.owners[kept], self.groups[kept], (), self.label_sets
@@ -78,7 +79,7 @@ class Examples:
     def marks(self, classes: int, targets: Integers | None = None) -> NDArray[np.bool_]:
         """The labels of each row, or of other `targets`."""
         targets = self.targets if targets is None else targets
-        return targets[:, np.newaxis] == np.arange(classes) if self.label_sets is None else self.label_sets[targets]
+        return marks_of(targets if self.label_sets is None else self.label_sets[targets], classes)
 
 
 def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: Options) -> Examples:
@@ -98,7 +99,7 @@ def make_examples(spec: InputSpec, part: Part, classes: Sequence[str], options: 
     classified = np.array([bool(label) for label in labels])  # an unclassified beat still counts in the rhythm
     targets = np.full(len(rows), -1)
     targets[classified] = class_indices([label for label in labels if label], classes)
-    unread_labels = [label for origin in unread for label in part.beats[origin].labels if label]
+    unread_labels = [label for origin in unread.tolist() for label in part.beats[origin].labels if label]
     examples = Examples(rows, targets, origins, rows.indices, groups).where(classified)
     return replace(examples, refused=tuple(class_indices(unread_labels, classes).tolist()))
 

@@ -47,7 +47,7 @@ def read_inputs(inputs: object, name: str, kind: Kind | None) -> tuple[Kind, Ite
             pictures.append(as_pixels(item) if isinstance(item, np.ndarray) else item)
         except CnnserveError as error:
             raise about(f"{name}[{index}]", error) from error
-    return kind, np.stack(pictures) if isinstance(items, np.ndarray) else pictures  # type: ignore[arg-type]
+    return kind, np.stack(pictures) if isinstance(items, np.ndarray) else pictures
 
 
 def _items_in(inputs: Any, name: str) -> Items:

@@ -52,7 +52,7 @@ class Listing:
         return [file for file in self.files if "/" not in file]
 
     @cached_property
-    def subfolders(self) -> dict[str, "Listing"]:
+    def subfolders(self) -> dict[str, Listing]:
         """Those that hold more than paperwork."""
         below = defaultdict(list)
         for file in self.files:

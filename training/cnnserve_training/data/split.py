@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnserve.arrays import Integers
 from cnnserve.card import InputSpec, SignalInput
 from cnnserve.errors import UsageError
 from cnnserve.inputs.kinds import kind_of
-from cnnserve_training.data.dataset import DataOptions, Dataset, Integers
+from cnnserve_training.data.dataset import DataOptions, Dataset
 from cnnserve_training.data.examples import Examples, make_examples
 from cnnserve_training.notes import note
 from cnnserve_training.options import refuse_given
@@ -115,4 +116,5 @@ def deal_folds(targets: Integers, groups: Integers, count: int, seed: int) -> In
             folds[own[0]] = -1
     if (folds < 0).all():
         raise NothingToHoldOutError
-    return folds[groups]
+    by_example: Integers = folds[groups]
+    return by_example

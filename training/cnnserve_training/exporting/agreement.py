@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnnserve.answers.scores import Doubles, Marks
+from cnnserve.arrays import Doubles, Integers, Marks
 from cnnserve.card import SignalInput
 from cnnserve.classifier import Classifier
-from cnnserve_training.data.dataset import Integers
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.data.split import Split
-from cnnserve_training.exporting.trials import Trials, trials_of
+from cnnserve_training.exporting.trial_rows import TrialRows, trials_of
 from cnnserve_training.measurement import measure
 
 _MOST_COST, _MOST_CHANGED = 0.01, 0.1
@@ -76,7 +75,7 @@ def judge(original: Classifier, twin: Classifier, examples: Split, labelled: boo
 
 
 def _compare(
-    original: Classifier, twin: Classifier, all_trials: list[Trials], labelled: bool, level: float = 1
+    original: Classifier, twin: Classifier, all_trials: list[TrialRows], labelled: bool, level: float = 1
 ) -> _Comparison:
     columns, first_row = [], 0
     for trials in all_trials:

@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from cnnserve.answers.scores import Scores
+from cnnserve.arrays import Integers
 from cnnserve.card import InputSpec, SignalInput
 from cnnserve.errors import UsageError
-from cnnserve_training.data.dataset import Integers
 from cnnserve_training.notes import note
 from cnnserve_training.options import option, refuse_given
 

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnserve.answers.decisions import confidence_of, said
-from cnnserve.answers.scores import Doubles, Marks, Scores
+from cnnserve.answers.scores import Scores
+from cnnserve.arrays import Doubles, Marks
 from cnnserve.card import Baseline, Calibration, Card
+from cnnserve_training.data.dataset import marks_of
 
 _PRIOR_SPREAD = 0.7  # of the temperature's logarithm: a few faultless examples must not drive it to zero
 _MOST_FLAGGED, _HIGHEST_THRESHOLD = 0.25, 0.95
@@ -25,7 +27,7 @@ def calibrated(scores: Scores, wanted: NDArray[Any]) -> Card:
     `wanted` has each row's true class, or its marks. Blank rows play no part: no calibration changes their answer.
     """
     card, inked = scores.card, slice(None) if scores.blank is None else ~scores.blank
-    truth = (wanted if wanted.ndim > 1 else wanted[:, np.newaxis] == np.arange(len(card.labels)))[inked]
+    truth = marks_of(wanted, len(card.labels))[inked]
     card = _with(card, uncalibrated(2 if card.multi_label else len(card.labels)))
     if len(truth):
         least_threshold, own = card.calibration.uncertain_below, Scores(card, scores.logits[inked])
@@ -74,7 +76,7 @@ def _label_threshold(probabilities: Doubles, truth: Marks) -> float:
     """For the best F1. Of those within half an example of that, the nearest to a half: the rest is noise."""
     given = probabilities >= _LABEL_THRESHOLDS[:, np.newaxis]
     f1 = 2 * (given & truth).sum(axis=1) / (given.sum(axis=1) + truth.sum()).clip(min=1)
-    good = _LABEL_THRESHOLDS[f1 >= f1.max() - 0.5 / max(1, truth.sum())]
+    good = _LABEL_THRESHOLDS[f1 >= f1.max() - 0.5 / max(1, int(truth.sum()))]
     return float(good[np.abs(good - 0.5).argmin()])
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.cpus import usable_cpus
-from cnnserve.engine.onnx_file import OnnxFile
-from cnnserve.engine.session import Session
+from cnnserve_training.graphs.looking import showing
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def convolutions(model: onnx.ModelProto) -> list[onnx.NodeProto]:
 def survey_channels(model: onnx.ModelProto, batches: Iterable[Floats]) -> dict[str, Channels]:
     """By the name of a convolution's input."""
     names = list(dict.fromkeys(node.input[0] for node in convolutions(model)))
-    session = Session(OnnxFile(model.SerializeToString(), None).with_outputs(names), threads=usable_cpus())
+    session = showing(model, names, usable_cpus())
     means: dict[str, list[Floats]] = {name: [] for name in names}
     reaches: dict[str, list[Floats]] = {name: [] for name in names}
     for batch in batches if names else ():

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve_training.exporting.channels import Channels, along_inputs, convolutions
 
 _MOST_RATIO = 100

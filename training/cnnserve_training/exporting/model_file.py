@@ -33,7 +33,7 @@ class Model(NamedTuple):
     graph: onnx.ModelProto
     card: Card
 
-    def updated(self, **card_fields: object) -> "Model":
+    def updated(self, **card_fields: object) -> Model:
         return Model(self.graph, self.card.model_copy(update=card_fields))
 
 

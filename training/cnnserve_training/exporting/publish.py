@@ -6,7 +6,8 @@ from pathlib import Path
 import onnx
 
 from cnnserve.answers.scores import Scores
-from cnnserve.card import Card, Floats, MeasuredOn
+from cnnserve.arrays import Floats
+from cnnserve.card import Card, MeasuredOn
 from cnnserve.engine.loading import int8_path
 from cnnserve.files import write_atomically
 from cnnserve_training.continuing.memory import remember

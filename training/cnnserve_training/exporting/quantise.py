@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from cnnserve.card import Card, Floats
+from cnnserve.arrays import Floats
+from cnnserve.card import Card
 from cnnserve.classifier import Classifier
 from cnnserve.errors import first_line
 from cnnserve.inputs.kind import InputKind

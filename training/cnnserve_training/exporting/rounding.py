@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve_training.exporting.channels import Channels, along_inputs, convolutions
 
 _LEVELS = 64  # the quantiser maps each filter's largest weight to this, and so finds these weights on its grid

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnnserve.answers.decisions import merits, said
-from cnnserve.answers.scores import Doubles, Marks
+from cnnserve.arrays import Doubles, Marks
 from cnnserve.card import Card, Goal, Rule
 from cnnserve.errors import UsageError
 
@@ -34,7 +34,7 @@ def goal_text(goal: Goal) -> str:
 def _reached(card: Card, goal: Goal, probabilities: Doubles, truth: Marks) -> float:
     index = card.labels.index(goal.label)
     given, own = said(card, probabilities)[:, index], truth[:, index]
-    return float((given & own).sum() / max(1, (own if goal.measure == "recall" else given).sum()))
+    return int((given & own).sum()) / max(1, int((own if goal.measure == "recall" else given).sum()))
 
 
 def _meeting(card: Card, goal: Goal, probabilities: Doubles, truth: Marks) -> Card:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cnnserve_training.data.dataset import Integers
+from cnnserve.arrays import Integers
 
 _PENALTIES = 10.0 ** np.arange(-5, 1.6, 0.5)  # for features whose squares sum to 1 in a typical row
 _LEAST_SPREAD = 0.05  # of the features' mean spread

@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import psutil
 import torch
-
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
 
 _LOOK_EVERY = 0.25  # seconds
 _CROWDED, _CLEAR = 0.15, 0.03  # shares of the time that our threads wait for a core
@@ -47,7 +44,7 @@ class Workers:
         if self._stopping.is_set():
             raise KeyboardInterrupt
 
-    def map(self, work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> list[Outcome]:
+    def map[Job, Outcome](self, work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> list[Outcome]:
         return list(self._pool.map(work, jobs) if self._pool else map(work, jobs))
 
 

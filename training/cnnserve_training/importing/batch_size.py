@@ -3,7 +3,7 @@
 import onnx
 from onnx import helper, numpy_helper
 
-from cnnserve_training.importing.graph_edits import add_constant
+from cnnserve_training.graphs.edits import add_constant
 
 
 def free_the_reshapes(graph: onnx.GraphProto, fixed_batch: int | None) -> None:

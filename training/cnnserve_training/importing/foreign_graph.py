@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, first_line
-from cnnserve_training.importing.graph_edits import drop_unused_nodes
+from cnnserve_training.graphs.edits import drop_unused_nodes
 from cnnserve_training.importing.graph_labels import labels_in_graph
 from cnnserve_training.importing.input_layout import Layout, layout_of
 from cnnserve_training.importing.other_formats import refuse_other_format

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cnnserve.card import Floats, ImageInput
+from cnnserve.arrays import Floats
+from cnnserve.card import ImageInput
 from cnnserve.errors import BadModelError, first_line
 from cnnserve.inputs.image.framing import frame
 from cnnserve_training.importing.preprocessing import Preprocessing, input_spec

@@ -32,7 +32,7 @@ def labels_in_literal(text: str, source: str) -> list[str]:
     except (ValueError, RecursionError) as error:
         try:
             labels = ast.literal_eval(text)
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        except ValueError, TypeError, SyntaxError, RecursionError, MemoryError:
             raise UsageError(f"{source} is not valid JSON: {error}") from error
     if isinstance(labels, dict):  # Hugging Face's config.json, or timm's
         labels = labels.get("id2label") or labels.get("label_names") or labels

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.errors import UsageError
-from cnnserve_training.importing.graph_edits import OUTPUT, Step, add_constant, chain
+from cnnserve_training.graphs.edits import OUTPUT, Step, add_constant, chain
 
 TINY = 1e-12  # keeps the logarithm of a probability finite
 _UNBOUNDED = ("Gemm", "MatMul", "Add", "Conv", "BatchNormalization")
@@ -24,7 +24,7 @@ class OutputForm:
     multi_label: bool = False
 
     @staticmethod
-    def of(graph: onnx.GraphProto, outputs: Floats, multi_label: bool | None) -> "OutputForm":
+    def of(graph: onnx.GraphProto, outputs: Floats, multi_label: bool | None) -> OutputForm:
         """From the graph's last operation, and its outputs on trial inputs. `multi_label` is what the user stated."""
         node = _last_node(graph, skipping=_RANGE_KEEPING)
         last = node.op_type if node else None
@@ -48,7 +48,7 @@ class OutputForm:
             outputs = np.hstack([first_class, outputs])
         return np.log(outputs + np.float32(TINY)) if self.is_probability else outputs
 
-    def without_activation(self, graph: onnx.GraphProto) -> "OutputForm | None":
+    def without_activation(self, graph: onnx.GraphProto) -> OutputForm | None:
         """Takes a last Softmax or Sigmoid out of the graph, if it has one: int8 cannot hold small probabilities."""
         node = _last_node(graph, skipping=_VALUE_KEEPING)
         if not self.is_probability or node is None or node.op_type not in ("Softmax", "Sigmoid"):

@@ -35,7 +35,7 @@ class _Converted:
     multi_label: bool = False
 
 
-def is_module(model: object) -> "TypeGuard[nn.Module]":
+def is_module(model: object) -> TypeGuard[nn.Module]:
     """Without importing torch: whoever has a module has done so."""
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
@@ -119,7 +119,7 @@ def _from_transformers(source: str, multi_label: bool | None) -> _Converted:
     return replace(_from_module(network, stated, multi_label), labels=labels_of(network))
 
 
-def _from_module(module: "nn.Module", stated: Preprocessing, multi_label: bool | None) -> _Converted:
+def _from_module(module: nn.Module, stated: Preprocessing, multi_label: bool | None) -> _Converted:
     from cnnserve_training.exporting.graph import to_onnx
     from cnnserve_training.importing.torch_modules import OwnModule
     from cnnserve_training.torch_state import borrowed_torch

@@ -7,12 +7,13 @@ import onnx
 from onnx import TensorProto, helper
 
 from cnnserve.answers.decisions import softmax
-from cnnserve.card import Floats, reference_inputs
+from cnnserve.arrays import Floats
+from cnnserve.card import reference_inputs
 from cnnserve.engine.session import Session
 from cnnserve.errors import BadModelError, first_line
+from cnnserve_training.graphs.edits import INPUT, Step, add_constant, chain, drop_unused_nodes
 from cnnserve_training.importing.batch_size import free_the_reshapes, loop_over_examples
 from cnnserve_training.importing.foreign_graph import ForeignGraph
-from cnnserve_training.importing.graph_edits import INPUT, Step, add_constant, chain, drop_unused_nodes
 from cnnserve_training.importing.outputs import OutputForm
 
 _TOLERANCE = 2e-3  # of the logits' range
@@ -41,13 +42,8 @@ def in_standard_form(
         free_the_batch(model.graph, foreign.fixed_batch)
         _begin_with_floats(model.graph, foreign, bgr)
         ending.end_in_logits(model.graph)
-        if _agrees(
-            model,
-            trial,
-            form.as_logits(expected),
-            form.is_probability if form.multi_label else cuts_activation,
-            form.multi_label,
-        ):
+        as_probabilities = form.is_probability if form.multi_label else cuts_activation
+        if _agrees(model, trial, form.as_logits(expected), as_probabilities, form.multi_label):
             return model, form.multi_label
     raise BadModelError("the model could not be given a free batch size without changing its outputs")
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from cnnserve.card import Floats, reference_inputs
+from cnnserve.arrays import Floats
+from cnnserve.card import reference_inputs
 from cnnserve.errors import BadModelError, UsageError, first_line
 from cnnserve_training.exporting.graph import copy_of, to_onnx
 from cnnserve_training.importing.outputs import TINY, sum_to_one

@@ -50,7 +50,7 @@ class FineTuned(nn.Module):
         scores: Tensor = self.head(self.features(images))
         return scores
 
-    def train(self, mode: bool = True) -> "FineTuned":
+    def train(self, mode: bool = True) -> FineTuned:
         super().train(mode)
         self.backbone.eval()
         return self

@@ -97,7 +97,7 @@ class Repeat(Strict):
     type: Literal["repeat"]
     times: PositiveInt
     widen: PositiveInt = 1  # each round multiplies the convolutions' channels by this
-    layers: "list[Layer]"
+    layers: list[Layer]
 
 
 Layer = Annotated[

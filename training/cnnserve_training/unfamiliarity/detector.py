@@ -5,19 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
 
-from cnnserve.answers.scores import Doubles
-from cnnserve.card import Card, Floats, SignalInput
+from cnnserve.arrays import Doubles, Floats, Integers
+from cnnserve.card import Card, SignalInput
 from cnnserve.cpus import usable_cpus
 from cnnserve.inputs.kinds import kind_of
-from cnnserve_training.data.dataset import Integers
 from cnnserve_training.data.examples import Examples
 from cnnserve_training.exporting.model_file import Model, reference_of, weights_id
+from cnnserve_training.graphs.looking import showing
+from cnnserve_training.graphs.nodes import Nodes
 from cnnserve_training.unfamiliarity.distance import Distance, add_logs, fit_distance
 from cnnserve_training.unfamiliarity.limits import SUM, Familiar, detector_for, usual_and_unit
-from cnnserve_training.unfamiliarity.nodes import Nodes
-from cnnserve_training.unfamiliarity.views import OF_THE_NETWORK, ONE_SIDED, add_views, showing
+from cnnserve_training.unfamiliarity.views import OF_THE_NETWORK, ONE_SIDED, add_views
 
 _OUTPUT = "unfamiliarity"
 _MOST_ROWS = 10_000
@@ -36,7 +35,7 @@ class _Seen:
     owners: Integers
     groups: Integers
 
-    def where(self, kept: np.ndarray) -> "_Seen":
+    def where(self, kept: np.ndarray) -> _Seen:
         views = {name: view[kept] for name, view in self.views.items()}
         return _Seen(views, self.classes[kept], self.owners[kept], self.groups[kept])
 
@@ -65,9 +64,8 @@ def with_detector(model: Model, train: Examples, validation: Examples | None) ->
     beyond_usual = nodes.add("Relu", nodes.affine(raw, np.diag(1 / unit), -middle / unit))
     if len(views) > len(names):
         nodes.add("MatMul", beyond_usual, nodes.floats(columns))
+    nodes.end_in(_OUTPUT, place=1, width=len(views))
     built = nodes.model
-    built.graph.node[-1].output[0] = _OUTPUT
-    built.graph.output.append(helper.make_tensor_value_info(_OUTPUT, TensorProto.FLOAT, ["batch", len(views)]))
     of_clips = isinstance(card.input, SignalInput) and card.input.find_sound
     own = {"detector": detector_for(views, scaled, of_clips), "reference": reference_of(built, card.input)}
     return Model(built, card).updated(**own, weights_id=weights_id(built))
@@ -88,9 +86,8 @@ def _look_at(graph: onnx.ModelProto, card: Card, tensors: dict[str, str], exampl
     seen = _Seen(
         dict(zip(tensors, views, strict=True)), logits.argmax(axis=1), examples.owners[rows], examples.groups[rows]
     )
-    return (
-        seen if flat.all() else seen.where(~flat)
-    )  # flat rows are unfamiliar by rule, and would only widen the limits
+    # Flat rows are unfamiliar by rule, and would only widen the limits.
+    return seen if flat.all() else seen.where(~flat)
 
 
 def _whole_inputs(owners: Integers, most_rows: int) -> Integers:

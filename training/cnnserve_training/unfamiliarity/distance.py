@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnnserve.answers.scores import Doubles
-from cnnserve.card import Floats
-from cnnserve_training.data.dataset import Integers
-from cnnserve_training.unfamiliarity.nodes import Nodes
+from cnnserve.arrays import Doubles, Floats, Integers
+from cnnserve_training.graphs.nodes import Nodes
+from cnnserve_training.main_axes import main_axes
 
 _LEAST_IN_CLASS, _MOST_CLASSES = 5, 32
 _MOST_CLUSTERS, _LEAST_IN_CLUSTER = 12, 40
@@ -108,14 +107,3 @@ def _split(classes: Integers, along: Doubles) -> Integers:
         longest = np.linalg.eigh(centred.T @ centred)[1][:, -1]
         clusters[members[centred @ longest > 0]] = clusters.max() + 1
     return clusters
-
-
-def main_axes(scaled: Floats, most: int) -> Doubles:
-    """Orthonormal, by a randomised search where the features are many."""
-    features = scaled.shape[1]
-    if features <= most:
-        return np.eye(features)
-    axes = np.random.default_rng(0).standard_normal((features, most), np.float32)
-    for _ in range(3):
-        axes = np.linalg.qr(scaled.T @ (scaled @ axes))[0]
-    return axes.astype(np.float64)

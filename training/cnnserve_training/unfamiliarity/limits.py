@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnnserve.answers.scores import Doubles
 from cnnserve.answers.unfamiliarity import mean_distances
+from cnnserve.arrays import Doubles, Integers
 from cnnserve.card import Detector
-from cnnserve_training.data.dataset import Integers
 
 SUM = "together"
 

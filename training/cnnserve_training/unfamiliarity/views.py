@@ -3,16 +3,15 @@
 No one view sees everything: noise can look like a class to the last layer, and a banjo has a photo's texture.
 """
 
-import copy
 import math
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from cnnserve.card import Card, ImageInput, reference_inputs
-from cnnserve.engine.session import Session
-from cnnserve_training.unfamiliarity.nodes import Nodes
+from cnnserve.card import Card, ImageInput
+from cnnserve_training.graphs.looking import float_shapes
+from cnnserve_training.graphs.nodes import Nodes
 
 OF_THE_NETWORK = ("layers", "meaning")
 ONE_SIDED = ("doubt", "plainness", "steadiness")  # single numbers, of which only a high one is odd
@@ -84,29 +83,6 @@ def _inner_tensors(model: onnx.ModelProto, card: Card) -> tuple[list[str], str |
     return [maps[index] for index in spread], hidden[-1] if hidden else None
 
 
-def float_shapes(model: onnx.ModelProto, card: Card, names: list[str]) -> dict[str, tuple[int, ...]]:
-    """Of those that have a row for each input. Found by a run, which works where shape inference gives up."""
-    names = list(dict.fromkeys(names))
-    if not names:
-        return {}
-    session = showing(model, names)
-    # Two sizes of batch, since a first axis of something else, such as an ensemble's members, may match one.
-    two, three = (session.run(reference_inputs(0, rows, card.input.shape), names) for rows in (2, 3))
-    return {
-        name: first.shape[1:]
-        for name, first, second in zip(names, two, three, strict=True)
-        if first.dtype == np.float32 and first.shape[:1] + second.shape[:1] == (2, 3)
-    }
-
-
-def showing(model: onnx.ModelProto, names: list[str], threads: int = 1) -> Session:
-    """A session in which these tensors are outputs too."""
-    shown = copy.deepcopy(model)
-    for name in set(names) - {output.name for output in shown.graph.output}:
-        shown.graph.output.add(name=name)
-    return Session(shown.SerializeToString(), threads=threads)
-
-
 def _layer_means(nodes: Nodes, maps: list[str]) -> str:
     """How much each filter responds. Roots even out the long tails of rare ones."""
     means = nodes.add("Flatten", nodes.joined([_channel_means(nodes, each) for each in maps]))
@@ -133,7 +109,7 @@ def _texture(nodes: Nodes, source: str, shape: tuple[int, ...], most_values: int
     row_step = math.ceil(len(starts) * height * width / most_values)
 
     def part_from(start: tuple[int, ...]) -> str:
-        slicing = start, np.add(start, [1, height, width]), [1, 2, 3], [1, row_step, 1]
+        slicing = start, np.add(start, [1, height, width]).tolist(), [1, 2, 3], [1, row_step, 1]
         return nodes.add("Slice", source, *map(nodes.integers, slicing))
 
     still = nodes.joined([part_from((green, 0, 0))] * len(starts))

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.effort import reserve
 from cnnserve.inputs.prepared import Positions
 

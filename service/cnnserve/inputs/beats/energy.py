@@ -10,12 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats, Marks
 from cnnserve.effort import reserve
 from cnnserve.inputs.beats.moving import moving_quantile
 from cnnserve.inputs.prepared import Positions
-
-_Marks = NDArray[np.bool_]
 
 _PIECE_BLOCKS, _BYTES_PER_PIECE_SAMPLE, _BYTES_PER_BLOCK = 150, 32, 800
 _BLOCK_SECONDS, _NEAR_BLOCKS = 2, 3  # nearly every block holds a beat
@@ -108,7 +106,7 @@ def _usual_level(levels: Floats, backgrounds: Floats) -> float:
     return float(np.quantile(readable[readable >= _FLICKER_SHARE * readable.max()], 0.75))
 
 
-def _p_and_t_waves(places: Positions, heights: Floats, rate: float) -> _Marks:
+def _p_and_t_waves(places: Positions, heights: Floats, rate: float) -> Marks:
     """Bursts just before or after a much stronger one."""
     seconds, waves = np.diff(places) / rate, np.zeros(len(places), bool)
     waves[:-1] |= (seconds < _P_WAVE_SECONDS) & (heights[:-1] < _WAVE_SHARE * heights[1:])
@@ -116,7 +114,7 @@ def _p_and_t_waves(places: Positions, heights: Floats, rate: float) -> _Marks:
     return waves
 
 
-def _strongest_in_long_intervals(places: Positions, heights: Floats, is_beat: _Marks, rate: float) -> Positions:
+def _strongest_in_long_intervals(places: Positions, heights: Floats, is_beat: Marks, rate: float) -> Positions:
     """One faint burst for each interval that has any, and is longer than those nearby but no pause."""
     beats = np.flatnonzero(is_beat)
     if len(beats) < 2:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import BeatInput, Floats
+from cnnserve.arrays import Floats
+from cnnserve.card import BeatInput
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.beats.detection import detect_beats

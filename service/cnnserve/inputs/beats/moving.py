@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 
 
 def moving_mean(values: NDArray[Any], reach: int) -> NDArray[np.float64]:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from cnnserve.card import BeatInput, Floats
+from cnnserve.arrays import Floats
+from cnnserve.card import BeatInput
 from cnnserve.inputs.beats.moving import moving_mean, moving_quantile
 from cnnserve.inputs.prepared import LazyRows, Positions
 

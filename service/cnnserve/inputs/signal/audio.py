@@ -6,7 +6,7 @@ import re
 import numpy as np
 import soundfile
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.signal.channels import Signal

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.signal.names import are_unnamed, columns_called, is_by_number, listed, match_each, why_unmatched
@@ -64,10 +64,10 @@ def _by_models_names(names: dict[int, str], wanted: Wanted) -> list[int]:
     if are_unnamed(names.values()) or (wanted.any_lone_channel and len(names) == 1):
         return _counted(list(names), names, wanted)
     advice = "rename them, or choose with `column` in the model's order"
-    raise BadInputError(
-        f"the model takes {_channels(wanted)}, but {why_unmatched(names, wanted.names)} among {listed(names)}"
-        + (f": {advice}" if len(names) >= len(wanted.names) else "")
-    )
+    problem = f"the model takes {_channels(wanted)}, but {why_unmatched(names, wanted.names)} among {listed(names)}"
+    if len(names) < len(wanted.names):
+        raise BadInputError(problem)
+    raise BadInputError(f"{problem}: {advice}", columns=names)
 
 
 def _counted(chosen: list[int], names: dict[int, str], wanted: Wanted) -> list[int]:
@@ -76,7 +76,7 @@ def _counted(chosen: list[int], names: dict[int, str], wanted: Wanted) -> list[i
     takes = f"the model takes {_channels(wanted)}"
     if len(names) < wanted.count:
         raise BadInputError(f"{takes}, but the signal has {len(names)}")
-    raise BadInputError(f"{takes}, not {len(chosen)}: choose with `column` from {listed(names)}")
+    raise BadInputError(f"{takes}, not {len(chosen)}: choose with `column` from {listed(names)}", columns=names)
 
 
 def _channels(wanted: Wanted) -> str:

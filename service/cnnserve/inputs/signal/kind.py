@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve.card import BeatInput, Floats, SignalInput
+from cnnserve.arrays import Floats
+from cnnserve.card import BeatInput, SignalInput
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.kind import InputKind
 from cnnserve.inputs.options import Options

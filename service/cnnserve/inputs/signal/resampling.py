@@ -5,7 +5,7 @@ import math
 import numpy as np
 import soxr
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.prepared import Positions

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cnnserve.card import Floats
+from cnnserve.arrays import Floats
 from cnnserve.effort import reserve
 
 _QUIET_QUANTILE = 0.1

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from cnnserve.arrays import Doubles
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.apart import count_in_steps
@@ -12,7 +13,7 @@ from cnnserve.inputs.signal.channels import Signal, Wanted, choose_columns, sele
 from cnnserve.inputs.tables.columns import LABEL_NAMES, axis_columns, find_timing, is_time_name, rises_evenly, timing_of
 from cnnserve.inputs.tables.detection import find_layout
 from cnnserve.inputs.tables.layout import MISSING, NUMBER, content_lines, trimmed
-from cnnserve.inputs.tables.table import Doubles, Row, Table, decode_text, unpadded_length
+from cnnserve.inputs.tables.table import Row, Table, decode_text, unpadded_length
 from cnnserve.limits import require_within
 
 _MOST_CHANNELS, _MOST_TITLES = 64, 100
@@ -50,7 +51,8 @@ def _channels_in_columns(table: Table, wanted: Wanted) -> Signal:
     try:
         chosen = choose_columns(names, wanted)
     except BadInputError as error:
-        raise BadInputError(f"{error}{_why_they_do_not_fit(table, axes, len(names), wanted)}") from None
+        why = _why_they_do_not_fit(table, axes, len(names), wanted)
+        raise BadInputError(f"{error}{why}", columns=error.columns) from None
     if axes:
         table.finite_numbers(axes)
     values = table.finite_numbers(chosen)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cnnserve.card import Floats, SignalInput
+from cnnserve.arrays import Floats
+from cnnserve.card import SignalInput
 from cnnserve.effort import reserve
 from cnnserve.errors import BadInputError
 from cnnserve.inputs.prepared import LazyRows, Prepared, Spans

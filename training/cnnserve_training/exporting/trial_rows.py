@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnserve_training.data.dataset import Integers
+from cnnserve.arrays import Integers
 from cnnserve_training.data.examples import Examples
+from cnnserve_training.data.turns import in_turns
 
 _MOST_SHIFT, _MOST_GAIN = 0.1, 1.25
 _ROWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Trials:
+class TrialRows:
     examples: Examples
     chosen: Integers  # the row of each trial, which may be used many times
     varied: NDArray[np.bool_]
@@ -30,27 +31,11 @@ class Trials:
             yield batch if level == 1 else np.stack([_scaled(row, level) for row in batch])
 
 
-def trials_of(examples: Examples, count: int, learned: bool) -> Trials:
+def trials_of(examples: Examples, count: int, learned: bool) -> TrialRows:
     """Rows that were `learned` are too easy as they are, so all of those are varied. Of others, only repeats are."""
     order = in_turns(examples.targets, examples.groups)
     places = np.arange(count)
-    return Trials(examples, order[places % len(order)], learned | (places >= len(order)))
-
-
-def in_turns(targets: Integers, groups: Integers) -> Integers:
-    """Shuffled so that classes take turns, and groups within each class. The first rows then hold the rare ones."""
-    order = np.random.default_rng(0).permutation(len(targets))
-    classes_in_groups = targets * (groups.max() + 1) + groups
-    for keys in (classes_in_groups, targets):
-        order = order[np.argsort(_times_seen_before(keys[order]), kind="stable")]
-    return order
-
-
-def _times_seen_before(keys: Integers) -> Integers:
-    by_key = np.argsort(keys, kind="stable")
-    times = np.empty(len(keys), np.int64)
-    times[by_key] = np.arange(len(keys)) - np.searchsorted(keys[by_key], keys[by_key])
-    return times
+    return TrialRows(examples, order[places % len(order)], learned | (places >= len(order)))
 
 
 def _varied(row: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:

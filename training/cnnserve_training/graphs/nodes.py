@@ -55,6 +55,13 @@ class Nodes:
             return self.add(operation, tensor, self.integers([axis]), keepdims=keepdims)
         return self.add(operation, tensor, axes=[axis], keepdims=keepdims)
 
+    def end_in(self, name: str, place: int, width: int) -> None:
+        """The last node's result becomes the graph's output at `place`, in place of any that was there."""
+        graph = self.model.graph
+        graph.node[-1].output[0] = name
+        output = graph.output[place] if place < len(graph.output) else graph.output.add()
+        output.CopyFrom(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", width]))
+
     def _name(self, hint: str) -> str:
         self._count += 1
         return f"{self._prefix}{self._count}_{hint}"

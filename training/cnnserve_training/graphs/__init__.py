@@ -1,0 +1,1 @@
+"""Looking into ONNX graphs, and adding to them."""
