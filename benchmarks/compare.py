@@ -3,7 +3,6 @@
 import argparse
 import os
 import statistics
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -82,7 +81,7 @@ def _peer(load: Workload, peer: Peer, engine: str, int8: bool = False) -> Entry:
     command = [peer.python(), PEERS_FOLDER / f"with_{peer.name.lower()}.py"]
     model = int8_path(load.peers_model) if int8 else load.peers_model
     settings = {"PEER_WORKLOAD": load.name, "PEER_MODEL": str(model), "PEER_ENGINE": engine}
-    settings["LD_LIBRARY_PATH"] = f"{sys.base_prefix}/lib"  # Triton's Python back end links to libpython
+    settings["LD_LIBRARY_PATH"] = str(peer.python().resolve().parents[1] / "lib")  # Triton links to libpython
 
     def start(size: int) -> Server:
         port = free_port()

@@ -14,6 +14,7 @@ PEERS_FOLDER = Path(__file__).parent / "peers"
 _SHARED_PACKAGES = ("onnxruntime==1.32.0", "pillow", "numpy")
 # Installed without its dependencies: NumPy, and openvino-telemetry, which reports each use to its maker.
 _OPENVINO = "openvino"
+_OLDER_PYTHON = "python3.11"  # for peers that do not install on ours
 ENGINES = ("ONNX Runtime", "OpenVINO")
 _JSON = {"Content-Type": "application/json"}
 
@@ -31,12 +32,14 @@ class Peer:
     packages: tuple[str, ...]
     request: Callable[[bytes, bool], Request]  # from a body, and whether it is a JSON signal
     batches: bool = True
+    interpreter: str = sys.executable
 
     def python(self) -> Path:
         """Of its own environment, which is made on first use."""
         folder = WORK / self.name.lower()
         if not (folder / "installed").exists():
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            # Outside the checkout, where .python-version hides no other Python.
+            subprocess.run([self.interpreter, "-m", "venv", folder], check=True, cwd=folder.anchor)
             for packages in ((*self.packages, *_SHARED_PACKAGES), ("--no-deps", _OPENVINO)):
                 subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
             (folder / "installed").touch()
@@ -87,8 +90,8 @@ PEERS = [
         batches=False,
     ),
     Peer("mosec", ("mosec",), lambda body, _: Request("/inference", body)),
-    Peer("Triton", ("nvidia-pytriton",), _triton),
-    Peer("MLServer", ("mlserver",), _json_tensor),
+    Peer("Triton", ("nvidia-pytriton",), _triton, interpreter=_OLDER_PYTHON),
+    Peer("MLServer", ("mlserver",), _json_tensor, interpreter=_OLDER_PYTHON),
     Peer(
         "LitServe",
         ("litserve",),

@@ -52,8 +52,8 @@ class Occlusion:
         for patch, odds in zip(self._patches, with_patch_hidden, strict=True):
             drops[patch] += whole - odds
             times_hidden[patch] += 1
-        drops /= times_hidden
-        return _from_0_to_1(np.nan_to_num(drops, posinf=0))
+        mean_drops: NDArray[np.float64] = drops / times_hidden
+        return _from_0_to_1(np.nan_to_num(mean_drops, posinf=0))
 
 
 def _from_0_to_1(drops: NDArray[Any]) -> Floats:

@@ -8,7 +8,8 @@ import { counted, explained, named, percent } from "./words.js";
 const UNFAMILIAR = "This is unlike anything that the model learned from, so do not trust the answer.";
 
 /** Ink framing gives every class the same probability for a page with nothing on it. */
-const isBlank = (model, { top }) => takesDrawings(model) && top.every(({ probability }) => probability === top[0].probability);
+const isBlank = (model, { top }) =>
+  takesDrawings(model) && top.every(({ probability }) => probability === top[0].probability);
 
 export function showAnswer({ models, model, listingError, input, answer, recording, selected, why }, appearance) {
   const result = answer.value && !isBlank(model, answer.value) ? answer.value : null;
@@ -20,7 +21,10 @@ export function showAnswer({ models, model, listingError, input, answer, recordi
   if (result) showTop(result, recording);
   byId("explanation").hidden = !result || (selected && selected.number === undefined);
   byId("explanation").ariaBusy = Boolean(why.waiting);
-  say("why-status", why.error ? `No explanation. ${explained(why.error)}` : why.waiting && !why.value && "Working out why…");
+  say(
+    "why-status",
+    why.error ? `No explanation. ${explained(why.error)}` : why.waiting && !why.value && "Working out why…",
+  );
   byId("why-again").hidden = !why.error;
   showReasons(result && why.value, appearance);
 }
@@ -39,7 +43,8 @@ function invitation(model, models, answer) {
 /** It never scrolls the page from under the pen, nor for trouble that the person did not ask for. */
 const showError = whenChanged((error, origin, isAboutInput) => {
   say("error", error && (error.code === "unauthorized" ? "The server did not accept the key." : explained(error)));
-  byId("again").hidden = !isAboutInput || ["bad_input", "bad_request", "unsupported_format", "too_large"].includes(error.code);
+  byId("again").hidden =
+    !isAboutInput || ["bad_input", "bad_request", "unsupported_format", "too_large"].includes(error.code);
   if (isAboutInput && origin !== "drawn") byId("headline").scrollIntoView({ block: "nearest" });
 });
 
@@ -55,13 +60,19 @@ function verdictInWords({ label, labels, probability, windows, segments }) {
   const decides = (segment) => segment.stands_out && !segment.unfamiliar && segment.label === label;
   const where = !windows ? "" : segments?.some(decides) ? " where it stands out" : " on average over the signal";
   if (!labels) return [label, percent(probability) + where];
-  return labels.length ? [labels.join(", "), counted(labels.length, "label") + where] : ["None", `of the labels applies${where}`];
+  return labels.length
+    ? [labels.join(", "), counted(labels.length, "label") + where]
+    : ["None", `of the labels applies${where}`];
 }
 
 /** The mean over a strip is nearly always the commonest class, which hides all that matters. */
 function beatsInWords({ classes: [commonest, ...others], windows }) {
   if (!commonest) return ["Unreadable", "from end to end"];
-  if (!others.length) return [`All ${commonest.name}`, `in ${commonest.count}${commonest.parts.length < windows.length ? " that can be read" : ""}`];
+  if (!others.length)
+    return [
+      `All ${commonest.name}`,
+      `in ${commonest.count}${commonest.parts.length < windows.length ? " that can be read" : ""}`,
+    ];
   const headline = others.map(({ name, count }) => `${name}: ${count}`).join(", ");
   return [headline, `beside ${commonest.count} of ${commonest.name}`];
 }
@@ -70,7 +81,9 @@ function doubtOf({ uncertain, unfamiliar, segments }, recording) {
   if (unfamiliar) return UNFAMILIAR;
   if (!uncertain) return "";
   if (!segments?.some((segment) => segment.stands_out)) return "The model is unsure. Check this one yourself.";
-  return recording?.hasBeats ? "It has pauses or stretches that cannot be read. Check them below." : "Parts of the signal differ from the rest. Check them below.";
+  return recording?.hasBeats
+    ? "It has pauses or stretches that cannot be read. Check them below."
+    : "Parts of the signal differ from the rest. Check them below.";
 }
 
 const showTop = whenChanged(({ top }, recording) => {
@@ -82,7 +95,8 @@ const showTop = whenChanged(({ top }, recording) => {
   byId("top").replaceChildren(...(recording?.hasBeats ? [] : rows));
 });
 
-const figure = (caption, src) => element("figure", {}, element("figcaption", {}, caption), element("img", { src, alt: caption }));
+const figure = (caption, src) =>
+  element("figure", {}, element("figcaption", {}, caption), element("img", { src, alt: caption }));
 
 const showReasons = whenChanged((why) => {
   byId("reasons").hidden = !why;
@@ -92,6 +106,12 @@ const showReasons = whenChanged((why) => {
   drawInput(byId("heat"), why);
   drawHeat(byId("heat"), why.heat);
   say("heat-caption", `Hiding the orange parts makes “${named(why.explained.label)}” less likely`);
-  byId("spectrogram").replaceChildren(...(why.spectrogram ? [figure("Its spectrogram: time runs across, pitch upwards, and louder is lighter", why.spectrogram)] : []));
-  byId("maps").replaceChildren(...why.feature_maps.map(({ layer, shape, png }) => figure(`${layer}: ${shape.join("×")}`, png)));
+  byId("spectrogram").replaceChildren(
+    ...(why.spectrogram
+      ? [figure("Its spectrogram: time runs across, pitch upwards, and louder is lighter", why.spectrogram)]
+      : []),
+  );
+  byId("maps").replaceChildren(
+    ...why.feature_maps.map(({ layer, shape, png }) => figure(`${layer}: ${shape.join("×")}`, png)),
+  );
 });

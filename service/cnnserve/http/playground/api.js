@@ -14,7 +14,11 @@ export function request(path, { key, file, signal, onUpload }) {
     };
     const waitAfresh = () => {
       clearTimeout(timer);
-      timer = setTimeout(giveUp, 1000 * PATIENCE_SECONDS, new Error(`the server has said nothing for ${PATIENCE_SECONDS} s`));
+      timer = setTimeout(
+        giveUp,
+        1000 * PATIENCE_SECONDS,
+        new Error(`the server has said nothing for ${PATIENCE_SECONDS} s`),
+      );
     };
     signal?.addEventListener("abort", () => giveUp(signal.reason));
     call.onprogress = waitAfresh;
@@ -39,7 +43,10 @@ export const asJson = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
 /** One array for each channel, from the NPY file of float32 that the server writes. */
 export function asChannels(bytes) {
   const start = 10 + new DataView(bytes).getUint16(8, true);
-  const [, count, length] = new TextDecoder().decode(bytes.slice(10, start)).match(/\((\d+), (\d+)\)/).map(Number);
+  const [, count, length] = new TextDecoder()
+    .decode(bytes.slice(10, start))
+    .match(/\((\d+), (\d+)\)/)
+    .map(Number);
   return Array.from({ length: count }, (_, channel) => new Float32Array(bytes, start + 4 * channel * length, length));
 }
 
@@ -50,7 +57,9 @@ function problemOf({ status, response }) {
     const { error, ...details } = asJson(response);
     if (error) return Object.assign(new Error(error), details);
   }
-  return new Error(status === 413 ? "the file is larger than the proxy allows" : `the server did not answer (HTTP ${status})`);
+  return new Error(
+    status === 413 ? "the file is larger than the proxy allows" : `the server did not answer (HTTP ${status})`,
+  );
 }
 
 export function modelPath(name, action, options) {

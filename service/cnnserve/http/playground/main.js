@@ -5,7 +5,20 @@ import { showCommand } from "./command.js";
 import { byId, element, on, say, whenChanged } from "./dom.js";
 import { drawingPad } from "./pad.js";
 import { showSetup } from "./setup.js";
-import { chooseModel, clear, explain, explanationAsPng, listModels, retry, setOptions, state, takeDrawing, takeFile, useKey, watch } from "./state.js";
+import {
+  chooseModel,
+  clear,
+  explain,
+  explanationAsPng,
+  listModels,
+  retry,
+  setOptions,
+  state,
+  takeDrawing,
+  takeFile,
+  useKey,
+  watch,
+} from "./state.js";
 import { showTimeline } from "./timeline.js";
 import { explained } from "./words.js";
 
@@ -40,7 +53,9 @@ on(byId("signal-options"), "submit", ({ target }) => {
   setOptions({ ...Object.fromEntries(fields), column: fields.getAll("column").join(",") });
 });
 on(byId("columns"), "change", () => byId("signal-options").checkValidity() && byId("signal-options").requestSubmit());
-on(byId("save"), "click", () => explanationAsPng().then(save, (error) => say("why-status", `Not saved. ${explained(error)}`)));
+on(byId("save"), "click", () =>
+  explanationAsPng().then(save, (error) => say("why-status", `Not saved. ${explained(error)}`)),
+);
 
 on(byId("file"), "change", ({ target }) => {
   takeFile(target.files[0], "file");

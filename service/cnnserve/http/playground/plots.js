@@ -21,14 +21,22 @@ function fresh(canvas, height) {
   const context = canvas.getContext("2d");
   context.scale(devicePixelRatio, devicePixelRatio);
   const ink = getComputedStyle(canvas).color;
-  Object.assign(context, { font: "12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle", strokeStyle: ink });
+  Object.assign(context, {
+    font: "12px system-ui, sans-serif",
+    textAlign: "center",
+    textBaseline: "middle",
+    strokeStyle: ink,
+  });
   return { context, width, height, ink };
 }
 
 const placing = (view, width) => (sample) => ((sample - view.start) * width) / (view.end - view.start);
 
 function within(parts, view) {
-  return parts.slice(firstPast(parts, ({ end }) => end > view.start), firstPast(parts, ({ start }) => start >= view.end));
+  return parts.slice(
+    firstPast(parts, ({ end }) => end > view.start),
+    firstPast(parts, ({ start }) => start >= view.end),
+  );
 }
 
 /** Each is at least two pixels wide, so that a lone one shows in a day's recording. */
@@ -47,12 +55,16 @@ function fillParts({ context, width }, parts, view, top, height) {
 function drawAxis({ context, width, height, ink }, recording, view) {
   const unit = recording.rate || 1;
   const least = ((view.end - view.start) / unit) * (90 / width);
-  const round = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((step) => step >= least);
+  const round = [1, 2, 5, 10]
+    .map((factor) => factor * 10 ** Math.floor(Math.log10(least)))
+    .find((step) => step >= least);
   const step = recording.rate ? (least > 1 && LONG_STEPS.find((each) => each >= least)) || round : Math.max(1, round);
   context.fillStyle = ink;
   for (let tick = Math.ceil(view.start / unit / step); tick * step * unit <= view.end; tick += 1) {
     const at = placing(view, width)(tick * step * unit);
-    const text = recording.rate ? recording.timeOf(tick * step * unit, Math.max(0, Math.ceil(-Math.log10(step)))) : (tick * step).toLocaleString("en");
+    const text = recording.rate
+      ? recording.timeOf(tick * step * unit, Math.max(0, Math.ceil(-Math.log10(step))))
+      : (tick * step).toLocaleString("en");
     const half = context.measureText(text).width / 2;
     context.fillRect(at, height - AXIS, 1, 4);
     context.fillText(text, Math.min(Math.max(at, half), width - half), height - 7);
@@ -83,7 +95,8 @@ function drawTrace({ context, width }, trace, start, end, top, height) {
   const perPixel = (end - start) / width;
   const points = [];
   if (perPixel < 2) {
-    for (let at = Math.floor(start); at <= Math.ceil(end) && at < trace.length; at += 1) points.push([(at - start) / perPixel, trace[at]]);
+    for (let at = Math.floor(start); at <= Math.ceil(end) && at < trace.length; at += 1)
+      points.push([(at - start) / perPixel, trace[at]]);
   } else {
     const [values, scale] = perPixel > 4 * BLOCK ? [outlineOf(trace), 2 / BLOCK] : [trace, 1];
     for (let x = 0; x < width && start + x * perPixel < trace.length; x += 1) {
@@ -91,7 +104,11 @@ function drawTrace({ context, width }, trace, start, end, top, height) {
       points.push(...extremes(values, from * scale, (from + perPixel) * scale).map((value) => [x, value]));
     }
   }
-  const [low, high] = extremes(points.map(([, value]) => value), 0, Infinity);
+  const [low, high] = extremes(
+    points.map(([, value]) => value),
+    0,
+    Infinity,
+  );
   context.beginPath();
   for (const [x, value] of points) context.lineTo(x, top + height * (high > low ? (high - value) / (high - low) : 0.5));
   context.lineJoin = "bevel";
@@ -101,7 +118,9 @@ function drawTrace({ context, width }, trace, start, end, top, height) {
 /** One above another, each on its own scale. */
 function drawTraces(surface, traces, start, end, top, height) {
   const each = height / Math.min(traces.length, MOST_TRACES);
-  traces.slice(0, MOST_TRACES).forEach((trace, lane) => drawTrace(surface, trace, start, end, top + lane * each + 2, each - 4));
+  traces
+    .slice(0, MOST_TRACES)
+    .forEach((trace, lane) => drawTrace(surface, trace, start, end, top + lane * each + 2, each - 4));
 }
 
 /** The whole recording, with a lane for each class, so that none hides another. */
@@ -128,7 +147,12 @@ export function drawDetail(canvas, recording, traces, view, selected) {
   if (traces) drawTraces(surface, traces, start, end, top + MARKS + 4, height - top - MARKS - AXIS - 6);
   drawAxis(surface, recording, view);
   if (!selected) return;
-  const frame = [across(selected.start), top + 1, Math.max(3, across(selected.end) - across(selected.start)), height - top - AXIS - 2];
+  const frame = [
+    across(selected.start),
+    top + 1,
+    Math.max(3, across(selected.end) - across(selected.start)),
+    height - top - AXIS - 2,
+  ];
   Object.assign(context, { lineWidth: 2, fillStyle: ink });
   context.strokeRect(...frame);
   context.globalAlpha = 0.07;
@@ -147,7 +171,8 @@ function drawSegments(surface, recording, view) {
   const across = placing(view, width);
   for (const { start, end, label } of shown) {
     const [left, right] = [Math.max(0, across(start)), Math.min(width, across(end))];
-    if (right - left > 16 && right - left > context.measureText(label).width + 8) context.fillText(label, (left + right) / 2, SEGMENTS / 2);
+    if (right - left > 16 && right - left > context.measureText(label).width + 8)
+      context.fillText(label, (left + right) / 2, SEGMENTS / 2);
   }
 }
 
@@ -183,7 +208,9 @@ export function drawInput(canvas, { input, heat }) {
 
 /** Over what the canvas has. A signal's heat is one row, which is thinned to the canvas's width. */
 export function drawHeat(canvas, heat) {
-  const rows = Array.isArray(heat[0]) ? heat : [Array.from({ length: canvas.width }, (_, x) => heat[Math.floor((x * heat.length) / canvas.width)])];
+  const rows = Array.isArray(heat[0])
+    ? heat
+    : [Array.from({ length: canvas.width }, (_, x) => heat[Math.floor((x * heat.length) / canvas.width)])];
   const pixels = new ImageData(canvas.width, rows.length);
   rows.flat().forEach((level, at) => pixels.data.set([...HOT, level * 170], 4 * at));
   const layer = element("canvas", { width: pixels.width, height: pixels.height });

@@ -3,8 +3,8 @@
 import { clock, counted, named } from "./words.js";
 
 const COMMONEST = "#8b98ad";
-const COLOURS = ["#e0452b", "#2b7de0", "#e09b00", "#1a9e6e", "#b04fd1", "#00a3b8", "#d6578f", "#7c9a1e", "#9a6a3a"];
-const DOUBTFUL = "#a8741a";
+const COLOURS = ["#e0452b", "#2b7de0", "#1a9e6e", "#b04fd1", "#00a3b8", "#d6578f", "#7c9a1e", "#5b4fd1"];
+const DOUBTFUL = "#d99500";
 
 export const middleOf = (part) => part.peak ?? (part.start + part.end) / 2;
 
@@ -27,7 +27,8 @@ export class Recording {
     this.hasBeats = card.input.kind === "beats";
     this.noun = this.hasBeats ? "beat" : "window";
     this.samples = lastSegment?.end ?? this.windows.at(-1).end;
-    this.rate = result.sample_rate || statedRate || (lastSegment?.end_seconds && lastSegment.end / lastSegment.end_seconds);
+    this.rate =
+      result.sample_rate || statedRate || (lastSegment?.end_seconds && lastSegment.end / lastSegment.end_seconds);
     this.samplesPerPoint = card.input.sample_rate ? result.sample_rate / card.input.sample_rate : 1;
 
     const gaps = this.segments.filter(({ probability }) => probability === null);
@@ -87,8 +88,16 @@ export class Recording {
     const stretches = (name, parts) => ({ name, parts, count: counted(parts.length, "stretch", "stretches") });
     const unfamiliar = this.windows.filter((window) => window.unfamiliar);
     return [
-      ...["pause", "unreadable"].map((name) => stretches(name, gaps.filter(({ label }) => label === name))),
-      stretches("stands out", this.segments.filter((segment) => segment.stands_out && segment.probability !== null)),
+      ...["pause", "unreadable"].map((name) =>
+        stretches(
+          name,
+          gaps.filter(({ label }) => label === name),
+        ),
+      ),
+      stretches(
+        "stands out",
+        this.segments.filter((segment) => segment.stands_out && segment.probability !== null),
+      ),
       { name: "unfamiliar", parts: unfamiliar, count: counted(unfamiliar.length, this.noun) },
     ]
       .filter(({ parts }) => parts.length)

@@ -45,7 +45,9 @@ export async function listModels() {
   if (isListing) return;
   const { key } = state;
   isListing = true;
-  const { models, error } = await request("v1/models", { key }).then(asJson).catch((error) => ({ error }));
+  const { models, error } = await request("v1/models", { key })
+    .then(asJson)
+    .catch((error) => ({ error }));
   isListing = false;
   if (key !== state.key) return listModels();
   if (error) return update({ listingError: Object.assign(error, { key }) });
@@ -92,18 +94,23 @@ export function select(part) {
   if (part.number !== undefined) explain();
 }
 
-export const explanationAsPng = () => request(explainPath({ window: state.selected?.number, format: "png" }), { key: state.key, file: state.input.file });
+export const explanationAsPng = () =>
+  request(explainPath({ window: state.selected?.number, format: "png" }), { key: state.key, file: state.input.file });
 
 export const predictPath = ({ model, input }) => modelPath(model.name, "predict", input.options);
 
 /** Of the version that answered, which need not be the usual one. */
-const explainPath = (options) => modelPath(state.model.name, "explain", { ...state.input.options, ...options, version: state.answer.value.version });
+const explainPath = (options) =>
+  modelPath(state.model.name, "explain", { ...state.input.options, ...options, version: state.answer.value.version });
 
 /** Nothing of the input before stays, and none of its requests can still land. A drawing's last answer stays, dimmed. */
 async function takeInput(input) {
   for (const controller of Object.values(controllers)) controller.abort();
   const goesOn = input?.origin === "drawn" && state.input?.origin === "drawn";
-  const dimmed = goesOn && { answer: { waiting: true, value: state.answer.value }, why: { waiting: true, value: state.why.value } };
+  const dimmed = goesOn && {
+    answer: { waiting: true, value: state.answer.value },
+    why: { waiting: true, value: state.why.value },
+  };
   undrawn = null;
   update({ ...NOTHING, ...dimmed, input });
   if (!input) return;
@@ -135,7 +142,9 @@ async function run(name, path, read, delay = 0) {
   const sending = { key: state.key, file: state.input.file, signal, onUpload };
   onUpload(0);
   if (delay) await pause(delay);
-  const outcome = await request(path, sending).then((bytes) => ({ value: read(bytes) })).catch((error) => ({ error }));
+  const outcome = await request(path, sending)
+    .then((bytes) => ({ value: read(bytes) }))
+    .catch((error) => ({ error }));
   report(outcome);
   return signal.aborted ? null : outcome;
 }

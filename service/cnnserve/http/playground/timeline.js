@@ -26,7 +26,9 @@ const showRecording = whenChanged((recording) => {
   view = null;
   if (!recording) return;
   const rate = recording.rate ? `, read at ${Number(recording.rate.toPrecision(4))} Hz` : "";
-  const length = recording.rate ? recording.timeOf(recording.samples, recording.samples < 10 * recording.rate ? 2 : 0) : counted(recording.samples, "sample");
+  const length = recording.rate
+    ? recording.timeOf(recording.samples, recording.samples < 10 * recording.rate ? 2 : 0)
+    : counted(recording.samples, "sample");
   say("length", `${counted(recording.windows.length, recording.noun)} in ${length}${rate}.`);
   say("window-name", `Go to ${recording.noun}`);
   byId("counts").replaceChildren(...recording.groups.map(keyEntry));
@@ -42,7 +44,10 @@ const showSamples = whenChanged(({ waiting, error }) => {
 const showSelection = whenChanged((recording, part) => {
   say("window-problem", "");
   byId("window").value = part?.number === undefined ? "" : part.number + 1;
-  say("selection", part && (part.number === undefined ? describeStretch(recording, part) : describeWindow(recording, part)));
+  say(
+    "selection",
+    part && (part.number === undefined ? describeStretch(recording, part) : describeWindow(recording, part)),
+  );
   if (!part) return;
   // A selection is brought near enough to see, with its neighbours.
   const { windows } = recording;
@@ -59,9 +64,20 @@ function keyEntry({ name, count, colour, parts }) {
   swatch.style.background = colour;
   const stepper = (text, way, forward) => {
     const title = `${way}: ${name}`;
-    return element("button", { type: "button", title, ariaLabel: title, onclick: () => select(neighbourIn(parts, forward)) }, text);
+    return element(
+      "button",
+      { type: "button", title, ariaLabel: title, onclick: () => select(neighbourIn(parts, forward)) },
+      text,
+    );
   };
-  return element("li", {}, swatch, element("span", {}, `${name}: ${count}`), stepper("‹", "Previous", false), stepper("›", "Next", true));
+  return element(
+    "li",
+    {},
+    swatch,
+    element("span", {}, `${name}: ${count}`),
+    stepper("‹", "Previous", false),
+    stepper("›", "Next", true),
+  );
 }
 
 /** From the selection, and round again past either end. */
@@ -79,7 +95,10 @@ function labelsOf(window) {
 function describeWindow(recording, window) {
   const noun = recording.noun[0].toUpperCase() + recording.noun.slice(1);
   const place = recording.hasBeats ? `at ${recording.timeOf(window.peak)}` : spanOf(recording, window);
-  const sureness = window.unreadable || window.labels?.length === 0 ? "" : ` at ${window.labels?.length > 1 ? "up to " : ""}${percent(window.probability)}`;
+  const sureness =
+    window.unreadable || window.labels?.length === 0
+      ? ""
+      : ` at ${window.labels?.length > 1 ? "up to " : ""}${percent(window.probability)}`;
   const neighbour = (side, step, way) => {
     const other = recording.windows[window.number + step];
     const gap = other && recording.hasBeats ? `, ${recording.timeOf(Math.abs(other.peak - window.peak))} ${way}` : "";
@@ -90,7 +109,12 @@ function describeWindow(recording, window) {
 }
 
 function describeStretch(recording, { label, probability, unfamiliar, ...span }) {
-  const what = probability === null ? label : unfamiliar ? "unlike what the model learned from" : `${named(label)} at ${percent(probability)} on average`;
+  const what =
+    probability === null
+      ? label
+      : unfamiliar
+        ? "unlike what the model learned from"
+        : `${named(label)} at ${percent(probability)} on average`;
   return `The stretch ${spanOf(recording, span)}: ${what}.`;
 }
 
@@ -102,14 +126,21 @@ function look(start, span) {
   const length = Math.min(Math.max(span, LEAST_SAMPLES_IN_VIEW), recording.samples);
   const first = Math.min(Math.max(start, 0), recording.samples - length);
   view = { start: first, end: first + length };
-  Object.assign(byId("in-view").style, { left: percent(first / recording.samples), width: percent(length / recording.samples) });
-  byId("detail").ariaLabel = `The signal ${spanOf(recording, view)}. Arrows choose a ${recording.noun}; plus and minus zoom.`;
+  Object.assign(byId("in-view").style, {
+    left: percent(first / recording.samples),
+    width: percent(length / recording.samples),
+  });
+  byId("detail").ariaLabel =
+    `The signal ${spanOf(recording, view)}. Arrows choose a ${recording.noun}; plus and minus zoom.`;
   cancelAnimationFrame(frame);
-  frame = requestAnimationFrame(() => view && drawDetail(byId("detail"), recording, state.samples.value, view, state.selected));
+  frame = requestAnimationFrame(
+    () => view && drawDetail(byId("detail"), recording, state.samples.value, view, state.selected),
+  );
 }
 
 const centre = (sample, span) => look(sample - span / 2, span);
-const shareAcross = ({ clientX, currentTarget }) => (clientX - currentTarget.getBoundingClientRect().left) / currentTarget.clientWidth;
+const shareAcross = ({ clientX, currentTarget }) =>
+  (clientX - currentTarget.getBoundingClientRect().left) / currentTarget.clientWidth;
 
 /** The sample at `share` of the way across stays where it is: by default the selection, if that is in view. */
 function zoom(factor, share) {

@@ -1,6 +1,7 @@
 export const percent = (share) => `${(share * 100).toFixed(1)}%`;
 
-export const counted = (count, noun, plural = `${noun}s`) => `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
 
 /** A bare number would run into the counts around it. */
 export const named = (label) => (/^[-+]?[\d.]+$/.test(label) ? `class ${label}` : label);
@@ -16,7 +17,8 @@ export function clock(seconds, decimals) {
 
 /** The server's messages name options as a program would give them. */
 export function explained(error) {
-  if (error.columns) return `This file has ${counted(error.columns.length, "column")}. Choose what to classify, under Input.`;
+  if (error.columns)
+    return `This file has ${counted(error.columns.length, "column")}. Choose what to classify, under Input.`;
   const message = error.message.replaceAll("`sample_rate`", "the sample rate").replace(/`(hop|column)`/g, "the $1");
   return `${message[0].toUpperCase()}${message.slice(1)}${message.endsWith(".") ? "" : "."}`;
 }
