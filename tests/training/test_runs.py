@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from cnnserve.errors import UsageError
-from cnnserve_training.fitting.hardware import Hardware, training_hardware
+from cnnserve_training.fitting.hardware import training_hardware
 from tests.support.commands import card_of, refusal, run
 from tests.support.datasets import CONV
 from tests.support.server import COMMAND, eventually
@@ -96,17 +96,6 @@ def test_a_gpu_that_torch_lists_but_cannot_run_on_is_passed_over(monkeypatch):
         assert hardware.device.type == "cpu"
     with pytest.raises(UsageError, match=r"cannot run on this GPU: .* no kernel image"), training_hardware("cuda"):
         pass
-
-
-@pytest.mark.gpu
-def test_replayed_steps_give_the_same_weights(recipe, easy, tmp_path, monkeypatch):
-    def weights():
-        run("train", recipe(**SHAKY), "--data", easy["image"], "--out", tmp_path / "m.onnx")
-        return card_of(tmp_path / "m.onnx")["weights_id"]
-
-    replayed = weights()
-    monkeypatch.setattr(Hardware, "replays_steps", False)
-    assert weights() == replayed
 
 
 @pytest.mark.gpu

@@ -123,7 +123,5 @@ class Augmenter:
 
 def exposed(pictures: Tensor, spec: ImageInput, factor: Tensor | float) -> Tensor:
     """Normalised pictures, with their pixels times `factor`."""
-    mean, std = (  # filled on the device, since a GPU's recording can hold no copy from Python
-        torch.stack([pictures.new_full((1, 1), value) for value in values]) for values in (spec.mean, spec.std)
-    )
+    mean, std = (pictures.new_tensor(values).view(-1, 1, 1) for values in (spec.mean, spec.std))
     return (((pictures * std + mean) * factor).clamp(0, 1) - mean) / std

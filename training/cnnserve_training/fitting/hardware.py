@@ -22,15 +22,11 @@ class Hardware:
     bfloat16: bool
     rank: int = 0
     processes: int = 1
-    for_any_module: bool = False  # one that we did not build may use `view`, or decide things in Python
+    channels_last: bool = True
 
     @property
     def layout(self) -> torch.memory_format:
-        return torch.contiguous_format if self.for_any_module else torch.channels_last
-
-    @property
-    def replays_steps(self) -> bool:
-        return self.device.type == "cuda" and self.processes == 1 and not self.for_any_module
+        return torch.channels_last if self.channels_last else torch.contiguous_format
 
     def __str__(self) -> str:
         several = f", {self.processes} processes" if self.processes > 1 else ""

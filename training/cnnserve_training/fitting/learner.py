@@ -16,7 +16,6 @@ from cnnserve_training.fitting.augment import Augmenter
 from cnnserve_training.fitting.hardware import Hardware
 from cnnserve_training.fitting.losses import losses, row_weights
 from cnnserve_training.fitting.optimizers import make_optimizers, set_rates
-from cnnserve_training.fitting.replay import Replayed
 from cnnserve_training.network.builder import front_end
 from cnnserve_training.recipe import Recipe
 
@@ -48,11 +47,8 @@ class Learner:
             front_end(recipe.layers, recipe.input.shape).to(hardware.device),
         )
         self._in_step = nn.parallel.DistributedDataParallel(network) if hardware.processes > 1 else network
-        self._weights, self._wanted = row_weights(train, recipe.training.balance), torch.tensor(train.wanted)
-        # Networks that learn side by side each draw from a generator of their own. On a GPU they take turns.
-        self._generator = torch.Generator() if fold is not None and hardware.device.type == "cpu" else None
-        self._augment, self._loss_sum = Augmenter(recipe, self._generator), torch.zeros((), device=hardware.device)
-        self._replayed = Replayed(self._add_gradients, hardware.device) if hardware.replays_steps else None
+        self._weights = row_weights(train, recipe.training.balance).to(hardware.device)
+        self._wanted = torch.tensor(train.wanted, device=hardware.device)
         # Batches differ in size by one at most, so batch norm never meets a last batch of one example.
         batch_size = max(recipe.training.batch_size, 2 * hardware.processes)
         self.steps = max(1, recipe.training.passes * len(train) // batch_size)
@@ -60,34 +56,27 @@ class Learner:
     def learn(self, epoch: int, after_step: Callable[[], object]) -> float:
         """Returns the epoch's mean loss."""
         training, hardware = self.recipe.training, self.hardware
-        small_size = training.small_size if epoch < int(training.small_share * training.epochs) else None
-        self._seed_for(epoch)
-        self._loss_sum.zero_()
+        augment = Augmenter(self.recipe, self._generator(epoch))
+        small = training.small_size if epoch < int(training.small_share * training.epochs) else None
+        loss_sum = torch.zeros((), device=hardware.device)
         self._in_step.train()
         for step, rows in enumerate(np.array_split(self._order(epoch), self.steps)):
             own = rows[hardware.rank :: hardware.processes]
-            batch = [self._normalised(self._train, own), self._wanted[own], self._weights[own]]
-            (self._replayed or self._add_gradients)(batch, small_size)
+            inputs = self._laid_out(augment(self._inputs(self._train, own)), small)
+            with torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.bfloat16):
+                scores = self._in_step(inputs)
+            scored = np.tile(own, len(scores) // len(own))  # an Ensemble answers once for each member
+            loss = (losses(scores.float(), self._wanted[scored], training) * self._weights[scored]).mean()
+            loss.backward()  # type: ignore[no-untyped-call]
             set_rates(self.optimizers, training, (epoch * self.steps + step + 0.5) / (training.epochs * self.steps))
             for optimizer in self.optimizers:
                 optimizer.step()
-                optimizer.zero_grad(set_to_none=not self._replayed)  # a recording adds to the gradients that it knows
+                optimizer.zero_grad()
+            loss_sum += loss.detach()
             if step % 50 == 0:  # reading a value makes a GPU wait, so not on every step
-                require_finite(self._loss_sum.item(), epoch)
+                require_finite(loss_sum.item(), epoch)
             after_step()
-        return self._loss_sum.item() / self.steps
-
-    def _add_gradients(self, batch: list[Tensor], small_size: int | None) -> None:
-        inputs, wanted, weights = (each.to(self.hardware.device) for each in batch)
-        inputs = self._laid_out(self._augment(self._front(inputs)), small_size)
-        with torch.autocast(self.hardware.device.type, torch.bfloat16, enabled=self.hardware.bfloat16):
-            scores = self._in_step(inputs)
-        members = len(scores) // len(inputs)  # an Ensemble answers once for each
-        loss = (
-            losses(scores.float(), torch.cat([wanted] * members), self.recipe.training) * weights.repeat(members)
-        ).mean()
-        loss.backward()  # type: ignore[no-untyped-call]
-        self._loss_sum += loss.detach()
+        return loss_sum.item() / self.steps
 
     @torch.no_grad()
     def answers(self) -> Tensor:
@@ -95,18 +84,14 @@ class Learner:
         self.network.eval()
         count = len(self.validation)
         batches = math.ceil(count / max(self.recipe.training.batch_size, _LEAST_ROWS_TO_ANSWER))
-        inputs = (self._normalised(self.validation, rows) for rows in np.array_split(np.arange(count), batches))
-        return torch.cat(
-            [self.network(self._laid_out(self._front(each.to(self.hardware.device)))).cpu() for each in inputs]
-        )
+        inputs = (self._inputs(self.validation, rows) for rows in np.array_split(np.arange(count), batches))
+        return torch.cat([self.network(self._laid_out(each)).cpu() for each in inputs])
 
-    def _seed_for(self, epoch: int) -> None:
+    def _generator(self, epoch: int) -> torch.Generator | None:
         """Seeding each epoch afresh makes a resumed run equal to an unbroken one."""
         seed = hash((self._seed, epoch, self.hardware.rank)) % 2**32
         torch.manual_seed(seed)
-        if self._fold is not None:
-            generator = self._generator or torch.cuda.default_generators[self.hardware.device.index]
-            generator.manual_seed(seed + self._fold)
+        return None if self._fold is None else torch.Generator(self.hardware.device).manual_seed(seed + self._fold)
 
     def _order(self, epoch: int) -> NDArray[np.int64]:
         training, count = self.recipe.training, len(self._train)
@@ -118,8 +103,10 @@ class Learner:
         draws = (np.arange(training.passes * count) + random.random()) / (training.passes * count)
         return random.permutation(np.searchsorted(np.cumsum(chances)[:-1] / chances.sum(), draws))
 
-    def _normalised(self, examples: Examples, rows: NDArray[np.int64]) -> Tensor:
-        return torch.from_numpy(self._kind.normalize(examples.rows[rows]))
+    def _inputs(self, examples: Examples, rows: NDArray[np.int64]) -> Tensor:
+        normalised = torch.from_numpy(self._kind.normalize(examples.rows[rows]))
+        inputs: Tensor = self._front(normalised.to(self.hardware.device))
+        return inputs
 
     def _laid_out(self, inputs: Tensor, small_size: int | None = None) -> Tensor:
         if inputs.dim() != 4:

@@ -61,7 +61,7 @@ def run_training(
         if split.folds is not None:
             return _run_in_folds(recipe, classes, split, seed, checkpoint, on)
         if module is not None:
-            on = replace(on, for_any_module=True)
+            on = replace(on, channels_last=False)  # `view`, which many modules use, fails on that layout
         resuming = checkpoint.path.exists()
         network = new_network(recipe, classes, split.train, on, resuming) if module is None else module
         history = fit([Learner(network, recipe, split.train, split.validation, on, seed)], checkpoint)
