@@ -22,6 +22,8 @@ _MOST_DEPTH = 8
 _MOST_COUNTED = 2**24 - 1  # simdjson gives this as the length of any longer list
 _NOT_FINITE = re.compile(rb"(?:NaN|Infinity)(?=[\],\s])")  # Python writes these, but JSON lacks them
 _FROM_BRACKET = re.compile(rb"[\[\]][^\[\]]*")
+# A parser keeps the room that its largest text needed. Threads can share one, since it holds the interpreter lock.
+_PARSER_OF_SMALL = simdjson.Parser()
 
 
 def read_json[T, *Arguments](
@@ -47,7 +49,7 @@ def parse_json(data: bytes, most_values: int) -> Any:
     if len(data) > 2 * most_values:
         _require_few(data.count(b","), most_values)
     try:
-        return simdjson.Parser().parse(data)
+        return (_PARSER_OF_SMALL if len(data) <= _SMALL_BYTES else simdjson.Parser()).parse(data)
     except (ValueError, RuntimeError) as error:
         raise not_json(data, error) from None
 
