@@ -11,12 +11,12 @@ unexport PYTHONDONTWRITEBYTECODE
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-# Most of what is installed is never imported, so it is not compiled. kserve, whose client the tests use, asks for an
-# older Python, psutil, protobuf and pandas, and works with ours.
+# uv installs these gigabytes in a fraction of pip's time. kserve, whose client the tests use, asks for an older Python,
+# psutil, protobuf and pandas, and works with ours.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[test]'
-	$(@D)/bin/pip install --quiet --no-compile --constraint constraints.txt --no-deps --ignore-requires-python kserve
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --no-deps --ignore-requires-python uv kserve
+	$(@D)/bin/uv pip install --quiet --python $(@D) --constraint constraints.txt --editable '.[test]'
 	touch $@
 
 serve: .venv-serve/installed
